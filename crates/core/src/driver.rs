@@ -1,0 +1,87 @@
+//! A driver is lifecycle plus a way in. It knows nothing of checkpoints or agents.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::{Reporter, Result, Sandbox, SandboxId, SandboxSpec, Workspace};
+
+/// What a driver can do. Callers ask this, never a driver's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Capabilities {
+    /// It takes an image, in which a command can be run as root.
+    pub images: bool,
+    /// It attaches to something made elsewhere.
+    pub attach: bool,
+    /// It can run commands with no confinement.
+    pub unconfined: bool,
+}
+
+/// All that a driver needs to start a sandbox.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// The sandbox. If it has run before, it gets its home and files back.
+    pub id: SandboxId,
+    /// What the user chose.
+    pub spec: SandboxSpec,
+    /// What it works on.
+    pub workspace: Workspace,
+    /// Whether it is kept when it stops. If not, nothing of it may outlast its keeper.
+    pub kept: bool,
+    /// The program that runs as the guest.
+    pub guest: PathBuf,
+    /// An existing directory for this sandbox alone, which goes when the sandbox does.
+    pub state_dir: PathBuf,
+    /// A directory for what the workspace's sandboxes hand on, such as cache layers.
+    pub cache_dir: PathBuf,
+    /// Sandbar's own directories, which must stay invisible wherever they are.
+    pub hidden: Vec<PathBuf>,
+    /// Absolute paths in the workspace that checkpoints leave out, and so must be read-only.
+    pub read_only: Vec<PathBuf>,
+    /// For progress, such as of pulling an image.
+    pub reporter: Reporter,
+}
+
+/// One kind of sandbox.
+#[async_trait]
+pub trait Driver: Send + Sync {
+    /// The name that `--sandbox-driver` takes.
+    fn name(&self) -> &str;
+
+    /// What it can do.
+    fn capabilities(&self) -> Capabilities;
+
+    /// Tries the driver for real. Says in a line what works, or fails with the fix as the hint.
+    async fn probe(&self, guest: &Path) -> Result<String>;
+
+    /// Starts a sandbox, creating it the first time. A failure leaves nothing running. Its kind is
+    /// [`Unsupported`](crate::ErrorKind::Unsupported) if this machine cannot run the driver at all.
+    async fn start(&self, launch: &Launch) -> Result<Box<dyn Instance>>;
+
+    /// Removes what the driver holds of a sandbox outside its `state_dir`, if anything.
+    async fn destroy(&self, id: &SandboxId, state_dir: &Path) -> Result<()>;
+}
+
+/// A running sandbox, as its driver sees it. Dropping it closes the guest's stream.
+#[async_trait]
+pub trait Instance: Send + Sync {
+    /// The way in.
+    fn sandbox(&self) -> Arc<dyn Sandbox>;
+
+    /// The container's id, where there is one.
+    fn provider_id(&self) -> Option<String>;
+
+    /// A note for each limit that has been reached since the last call. It is called after every
+    /// command, so it must be quick.
+    async fn limits_reached(&self) -> Vec<String>;
+
+    /// Waits until the guest has gone, for whatever reason.
+    async fn ended(&self);
+
+    /// Ends every process in the sandbox, and waits until they have gone.
+    async fn stop(&self) -> Result<()>;
+}

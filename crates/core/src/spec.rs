@@ -1,0 +1,79 @@
+//! What the user asks of a sandbox, and the workspace that it works on.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Network, OsText, WorkspaceId, os_text};
+
+/// A project's directory, which keeps its id when it is moved.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Workspace {
+    /// Its lasting id.
+    pub id: WorkspaceId,
+    /// Its directory: absolute, with links resolved.
+    #[serde(with = "os_text")]
+    pub root: PathBuf,
+    /// For a linked worktree, the common git directory, which is a second root.
+    #[serde(default)]
+    pub git_dir: Option<OsText>,
+}
+
+/// Everything that the user chose about a sandbox. It is stored with the sandbox.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SandboxSpec {
+    /// The driver's name. With none named it is `local`, or `docker` where that is refused.
+    pub driver: Option<String>,
+    /// The image, for a driver that takes one.
+    pub image: Option<String>,
+    /// A container made elsewhere, to attach to. Sandbar never stops or removes it.
+    pub provider_id: Option<String>,
+    /// More absolute paths of the host to show, read-only.
+    pub mounts: Vec<OsText>,
+    /// More variables. One with no value takes the caller's at each start, and is never stored.
+    pub env: Vec<(OsText, Option<OsText>)>,
+    /// What it may reach.
+    pub network: Network,
+    /// What it may use.
+    pub limits: Limits,
+    /// Whether its commands are confined.
+    pub confine: bool,
+    /// Whether its actions are checkpointed.
+    pub checkpoints: bool,
+}
+
+impl Default for SandboxSpec {
+    fn default() -> Self {
+        Self {
+            driver: None,
+            image: None,
+            provider_id: None,
+            mounts: Vec::new(),
+            env: Vec::new(),
+            network: Network::default(),
+            limits: Limits::default(),
+            confine: true,
+            checkpoints: true,
+        }
+    }
+}
+
+impl SandboxSpec {
+    /// Whether Sandbar sets up the sandbox's walls, and so decides on its network.
+    pub fn is_confined(&self) -> bool {
+        self.confine && self.provider_id.is_none()
+    }
+}
+
+/// Caps on a whole sandbox. One that cannot be enforced is an error.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    /// Memory, in bytes.
+    pub memory: Option<u64>,
+    /// Processor time, in cores.
+    pub cpus: Option<f64>,
+    /// Processes and threads.
+    pub pids: Option<u32>,
+}
