@@ -1,0 +1,75 @@
+//! Writes into a directory that commands have had their hands on, such as a sandbox's home.
+//!
+//! No link is followed. Whatever stands where a directory or file is wanted is replaced.
+
+use std::{
+    ffi::OsStr,
+    fs::File,
+    io::{self, Write},
+    os::fd::OwnedFd,
+    path::Path,
+};
+
+use rustix::{
+    fs::{self, AtFlags, FileType, Mode, OFlags},
+    io::Errno,
+};
+
+/// A directory on the host that belongs to a sandbox which is not running.
+pub(crate) struct Scratch(OwnedFd);
+
+impl Scratch {
+    /// Opens `root`, whose own name commands cannot change, and makes it if need be.
+    pub fn open(root: &Path) -> io::Result<Self> {
+        enter(fs::CWD, root.as_os_str()).map(Self)
+    }
+
+    /// Makes a directory, and those above it.
+    pub fn directory(&self, path: &Path) -> io::Result<OwnedFd> {
+        path.iter().try_fold(self.0.try_clone()?, |parent, name| enter(&parent, name))
+    }
+
+    /// Makes a new file, so that nothing is written through a hard link either.
+    pub fn file(&self, path: &Path, content: &[u8]) -> io::Result<()> {
+        let (parent, name) = self.vacate(path)?;
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        File::from(fs::openat(parent, name, flags, Mode::from(0o644))?).write_all(content)
+    }
+
+    /// Makes a symbolic link.
+    pub fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
+        let (parent, name) = self.vacate(path)?;
+        Ok(fs::symlinkat(target, parent, name)?)
+    }
+
+    fn vacate<'a>(&self, path: &'a Path) -> io::Result<(OwnedFd, &'a OsStr)> {
+        let (above, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        let parent = self.directory(above)?;
+        match fs::unlinkat(&parent, name, AtFlags::empty()) {
+            Ok(()) | Err(Errno::NOENT) => {}
+            Err(Errno::ISDIR) => {
+                let mut aside = name.to_owned();
+                aside.push(format!(".{}", fs::statat(&parent, name, AtFlags::empty())?.st_ino));
+                fs::renameat(&parent, name, &parent, aside)?;
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok((parent, name))
+    }
+}
+
+fn enter(parent: impl std::os::fd::AsFd + Copy, name: &OsStr) -> io::Result<OwnedFd> {
+    let create = || fs::mkdirat(parent, name, Mode::from(0o755));
+    match fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW) {
+        Ok(found) if FileType::from_raw_mode(found.st_mode) != FileType::Directory => {
+            fs::unlinkat(parent, name, AtFlags::empty()).and_then(|()| create())?;
+        }
+        Ok(found) if found.st_mode & 0o700 != 0o700 => {
+            fs::chmodat(parent, name, Mode::from(found.st_mode | 0o700), AtFlags::empty())?;
+        }
+        Ok(_) => {}
+        Err(_) => create()?,
+    }
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    Ok(fs::openat(parent, name, flags, Mode::empty())?)
+}
