@@ -4,6 +4,7 @@
 //! that fill an empty root, and the variables that commands get. The local and the Docker driver
 //! both carry out that one plan. Making it runs no program.
 
+mod cgroup;
 mod draft;
 mod host;
 mod plan;
@@ -19,13 +20,11 @@ use sandbar_core::{ErrorKind, Launch, Result};
 
 use crate::draft::Draft;
 pub use crate::{
+    cgroup::{Cgroups, DEFAULT_PIDS, LimitWatch},
     host::Host,
     plan::{Base, Content, Layer, Plan, Right, Step, User},
     variables::chosen as chosen_variables,
 };
-
-/// The most processes and threads that a sandbox may have, unless the user chose a number.
-pub const DEFAULT_PIDS: u32 = 8192;
 
 /// A claim on the cache layers that a plan names. Keep it for as long as they are mounted.
 #[derive(Debug, Default)]
