@@ -1,10 +1,19 @@
 //! What a sandbox may reach, as the user states it.
 
-use std::{fmt, net::IpAddr, str::FromStr};
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    str::FromStr,
+};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorKind, Result};
+
+/// Where the keeper answers lookups on a sandbox's loopback.
+pub const NAME_SERVER: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(127, 0, 0, 53)), 53);
+/// Where the keeper's HTTP proxy listens on a sandbox's loopback.
+pub const PROXY: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(127, 0, 0, 53)), 17433);
 
 /// A sandbox's network. By default there is none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -26,7 +26,7 @@ pub fn byte_stream(bytes: impl Into<Bytes>) -> ByteStream {
 /// What a write to a sandbox's files did.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Written {
-    /// The absolute path that was written, with links resolved.
+    /// The path that was written, with links resolved: relative to the workspace if it is inside.
     pub path: OsText,
     /// The step that it made, if it changed the workspace.
     #[serde(default)]

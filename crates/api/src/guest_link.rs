@@ -1,0 +1,64 @@
+//! A keeper's link to its guest. The guest lives exactly as long as the link does.
+
+use std::sync::Arc;
+
+use sandbar_core::{Context, ErrorKind, OsText, Result, Sandbox};
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::{Client, closable::Closable, link};
+
+/// What a guest is told when it is greeted.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct GuestSetup {
+    /// Every command's variables, on top of those that the guest was started with.
+    pub env: Vec<(OsText, OsText)>,
+    /// The workspace's path inside the sandbox.
+    pub workspace: OsText,
+    /// For a guest started as root: the user and group to become, with no capabilities. It keeps
+    /// one helper for the commands that ask for root.
+    pub user: Option<(u32, u32)>,
+}
+
+/// An open link to a guest. Dropping it closes the stream.
+pub struct GuestLink {
+    client: Client,
+    close: CancellationToken,
+    ended: CancellationToken,
+    _close_on_drop: DropGuard,
+}
+
+impl GuestLink {
+    /// Greets the guest at the other end of `stream`.
+    pub async fn open(mut stream: impl link::Stream, setup: &GuestSetup) -> Result<Self> {
+        let greeted = async {
+            link::greet(&mut stream, setup).await?;
+            link::greeting::<Result<()>>(&mut stream).await?
+        };
+        (greeted.await.context(|| "the guest did not start"))
+            .map_err(|error| error.with_kind(ErrorKind::Sandbox))?;
+
+        // The HTTP library would hold the stream open for as long as any request does.
+        let (close, ended) = (CancellationToken::new(), CancellationToken::new());
+        let stream = Closable::new(stream, close.clone(), ended.clone().drop_guard());
+        let (client, connection) = link::connect(stream).await?;
+        tokio::spawn(connection);
+        Ok(Self { client, _close_on_drop: close.clone().drop_guard(), close, ended })
+    }
+
+    /// The sandbox that the guest is in.
+    pub fn sandbox(&self) -> Arc<dyn Sandbox> {
+        Arc::new(self.client.clone())
+    }
+
+    /// Waits until the stream has closed, from either side.
+    pub async fn ended(&self) {
+        self.ended.cancelled().await;
+    }
+
+    /// Closes the stream, on which the guest ends every process and exits.
+    pub async fn close(&self) {
+        self.close.cancel();
+        self.ended().await;
+    }
+}

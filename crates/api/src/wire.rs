@@ -1,0 +1,122 @@
+//! The shapes of requests and errors, which the router and the client must agree on.
+
+use std::{
+    ffi::OsString,
+    fmt::Display,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::{Path, PathBuf},
+};
+
+use axum::{
+    Json,
+    body::Body,
+    extract::FromRequestParts,
+    response::{IntoResponse, Response},
+};
+use futures::{StreamExt, TryStreamExt};
+use http::{StatusCode, request::Parts};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
+use sandbar_core::{
+    Action, ByteStream, Command, Context, Error, ErrorKind, Result, Rewind, RewindOptions,
+};
+use serde::{Deserialize, Serialize};
+
+/// The largest JSON body, in either direction.
+pub const MAX_JSON: usize = 256 << 20;
+
+/// What a route returns.
+pub type Reply<T> = Result<T, Failure>;
+
+/// An error as a response: `{"error": {"kind", "message"}}`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Failure {
+    /// What went wrong.
+    pub error: Error,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error }
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let status = match self.error.kind {
+            ErrorKind::Usage | ErrorKind::Unsupported => StatusCode::BAD_REQUEST,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Conflict | ErrorKind::NothingToDo => StatusCode::CONFLICT,
+            ErrorKind::Denied => StatusCode::FORBIDDEN,
+            ErrorKind::Limit => StatusCode::PAYLOAD_TOO_LARGE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        (status, Json(self)).into_response()
+    }
+}
+
+/// The error for a link that broke.
+pub fn lost(_cause: impl Display) -> Error {
+    ErrorKind::Sandbox.error("the sandbox stopped, or the link to it broke")
+}
+
+/// A body as a stream of bytes.
+pub fn bytes_of(body: Body) -> ByteStream {
+    body.into_data_stream().map_err(lost).boxed()
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Spawn {
+    pub action: Action,
+    pub command: Command,
+}
+
+#[derive(Deserialize)]
+pub struct Attach {
+    pub offset: u64,
+    pub follow: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Rewinding {
+    pub rewind: Rewind,
+    pub options: RewindOptions,
+}
+
+/// The query of a call about a file. A path need not be UTF-8, so it is escaped byte by byte.
+pub struct FileQuery {
+    pub path: PathBuf,
+    action: Option<Vec<u8>>,
+}
+
+impl FileQuery {
+    pub fn encode(path: &Path, action: Option<&Action>) -> Result<String> {
+        let mut query =
+            format!("path={}", percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC));
+        if let Some(action) = action {
+            let json = serde_json::to_vec(action).context(|| "cannot write the action")?;
+            query.push_str("&action=");
+            query.extend(percent_encode(&json, NON_ALPHANUMERIC));
+        }
+        Ok(query)
+    }
+
+    pub fn action(&self) -> Result<Action> {
+        serde_json::from_slice(self.action.as_deref().unwrap_or_default())
+            .map_err(|cause| ErrorKind::Usage.error(format!("the query has no action: {cause}")))
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for FileQuery {
+    type Rejection = Failure;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Reply<Self> {
+        let value = |key: &str| {
+            let mut pairs = request.uri.query()?.split('&');
+            pairs
+                .find_map(|pair| pair.strip_prefix(key))
+                .map(|text| percent_decode_str(text).collect())
+        };
+        let path = value("path=").ok_or_else(|| ErrorKind::Usage.error("the query has no path"))?;
+        Ok(Self { path: OsString::from_vec(path).into(), action: value("action=") })
+    }
+}

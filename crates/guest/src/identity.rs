@@ -1,0 +1,52 @@
+//! Who the guest is, and who owns what a root command leaves behind.
+
+use std::{io, os::unix::fs::MetadataExt, path::PathBuf, time::SystemTime};
+
+use rustix::{
+    process::{self, DumpableBehavior, Gid, Uid},
+    thread::{self, CapabilitySet, CapabilitySets},
+};
+
+/// Becomes this user for good, with no capabilities.
+pub fn become_user(user: u32, group: u32) -> io::Result<()> {
+    let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
+    // Without this, a program that root runs would get the capabilities back.
+    thread::set_no_new_privs(true)?;
+    thread::set_thread_groups(&[])?;
+    thread::set_thread_res_gid(group, group, group)?;
+    thread::set_thread_res_uid(user, user, user)?;
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    Ok(thread::set_capabilities(None, sets)?)
+}
+
+/// Commands run as the same user, and must not trace the guest or open its stream through `/proc`.
+pub fn shield() -> io::Result<()> {
+    Ok(process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
+}
+
+/// The directories that are the user's, even when root writes in them.
+#[derive(Clone)]
+pub struct Belongings {
+    pub owner: (u32, u32),
+    pub directories: Vec<PathBuf>,
+}
+
+impl Belongings {
+    /// Gives the user what has changed since then, or its undo would fail for lack of rights.
+    pub fn give_back(&self, since: SystemTime) {
+        let (user, group) = self.owner;
+        let since = since.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+        let walks =
+            self.directories.iter().map(|top| walkdir::WalkDir::new(top).same_file_system(true));
+        for entry in walks.flatten().flatten() {
+            let is_new = |file: std::fs::Metadata| {
+                file.uid() != user && file.ctime() + 1 >= since.cast_signed()
+            };
+            if entry.metadata().is_ok_and(is_new) {
+                // What cannot be given back is on a read-only mount, and so is not new.
+                let _ = std::os::unix::fs::lchown(entry.path(), Some(user), Some(group));
+            }
+        }
+    }
+}

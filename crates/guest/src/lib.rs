@@ -1,0 +1,162 @@
+//! The guest: the program that stays inside a sandbox and is its [`Sandbox`].
+//!
+//! Because it is already there, a command costs one spawn. It lives as long as its stream: when
+//! that closes, every command is ended and the guest returns.
+
+mod files;
+mod identity;
+mod output;
+mod ports;
+mod process;
+mod processes;
+mod reaper;
+mod reapers;
+mod stdio;
+mod sys;
+mod tree;
+
+use std::{
+    net::SocketAddr,
+    os::fd::OwnedFd,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use rustix::fs::FileType;
+use sandbar_api::{GuestSetup, archive, link, routes};
+use sandbar_core::{
+    Action, ActionId, ByteStream, Command, Context, Control, OutputStream, Process, Result,
+    Sandbox, Written,
+};
+use tokio::net::{UnixStream, unix::pipe};
+
+use crate::{ports::Ports, processes::Processes, reapers::Reapers};
+
+/// Serves on stdin and stdout. The process must have only one thread.
+pub fn serve() -> ExitCode {
+    run(|| {
+        let (input, output) = sys::take_stdio()?;
+        Ok(match FileType::from_raw_mode(rustix::fs::fstat(&input)?.st_mode) {
+            FileType::Socket => Box::new(socket(input)?),
+            _ => Box::new(tokio::io::join(
+                pipe::Receiver::from_owned_fd(input)?,
+                pipe::Sender::from_owned_fd(output)?,
+            )),
+        })
+    })
+}
+
+/// Serves on a connection that it makes to a Unix socket. The process must have only one thread.
+pub fn serve_at(path: &Path) -> ExitCode {
+    run(|| Ok(Box::new(socket(std::os::unix::net::UnixStream::connect(path)?.into())?)))
+}
+
+fn socket(fd: OwnedFd) -> std::io::Result<UnixStream> {
+    rustix::io::ioctl_fionbio(&fd, true)?;
+    UnixStream::from_std(fd.into())
+}
+
+fn run(open: impl FnOnce() -> std::io::Result<Box<dyn link::Stream>>) -> ExitCode {
+    let served =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map(|runtime| {
+            let served = runtime.block_on(async { greet_and_serve(open()?).await });
+            runtime.shutdown_background();
+            served
+        });
+    // As PID 1 it has the kernel do this, and more quickly.
+    if !rustix::process::getpid().is_init() {
+        tree::kill_all_but(&[]);
+    }
+    match served.map_err(Into::into).flatten() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("the guest failed: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn greet_and_serve(mut stream: impl link::Stream) -> Result<()> {
+    let guest = link::greeting(&mut stream).await.and_then(Guest::new);
+    link::greet(&mut stream, &guest.as_ref().map(drop)).await?;
+    link::serve(stream, routes::sandbox(Arc::new(guest?))).await;
+    Ok(())
+}
+
+struct Guest {
+    workspace: PathBuf,
+    processes: Arc<Processes>,
+    ports: Ports,
+}
+
+impl Guest {
+    fn new(setup: GuestSetup) -> Result<Self> {
+        sys::become_init(&setup.env).context(|| "cannot set up its process")?;
+        let reapers = Reapers::new(&setup)?;
+        if let Some((user, group)) = setup.user {
+            identity::become_user(user, group).context(|| format!("cannot become user {user}"))?;
+        }
+        identity::shield().context(|| "cannot shield it from commands")?;
+        let processes = Arc::new(Processes::new(reapers));
+        Ok(Self { workspace: setup.workspace.0.into(), processes, ports: Ports::default() })
+    }
+}
+
+#[async_trait]
+impl Sandbox for Guest {
+    async fn spawn(&self, action: &Action, command: &Command) -> Result<OutputStream> {
+        let cwd = self.workspace.join(command.cwd.as_deref().unwrap_or_default());
+        self.processes.spawn(action, command, cwd.components().as_path()).await
+    }
+
+    async fn attach(&self, id: &ActionId, offset: u64, follow: bool) -> Result<OutputStream> {
+        Ok(self.processes.get(id)?.output(offset, follow))
+    }
+
+    async fn input(&self, id: &ActionId, bytes: ByteStream) -> Result<()> {
+        self.processes.get(id)?.input(bytes).await
+    }
+
+    async fn control(&self, id: &ActionId, control: Control) -> Result<()> {
+        self.processes.get(id)?.control(control)
+    }
+
+    async fn wait(&self, id: &ActionId) -> Result<Process> {
+        Ok(self.processes.get(id)?.wait().await)
+    }
+
+    async fn processes(&self) -> Result<Vec<Process>> {
+        Ok(self.processes.list())
+    }
+
+    async fn read(&self, path: &Path) -> Result<ByteStream> {
+        files::read(&self.workspace, path)
+    }
+
+    async fn write(&self, _: &Action, path: &Path, content: ByteStream) -> Result<Written> {
+        files::write(&self.workspace, path, content).await
+    }
+
+    async fn pack(&self, path: &Path) -> Result<ByteStream> {
+        archive::pack(&self.workspace.join(path))
+    }
+
+    async fn unpack(&self, _: &Action, path: &Path, archive: ByteStream) -> Result<Written> {
+        let path = archive::unpack(&self.workspace.join(path), None, archive).await?;
+        Ok(files::written(&self.workspace, path))
+    }
+
+    async fn connect(&self, port: u16, bytes: ByteStream) -> Result<ByteStream> {
+        ports::connect(port, bytes).await
+    }
+
+    async fn listen(&self, address: SocketAddr) -> Result<()> {
+        self.ports.listen(address).await
+    }
+
+    async fn accept(&self, address: SocketAddr, bytes: ByteStream) -> Result<ByteStream> {
+        self.ports.accept(address, bytes).await
+    }
+}

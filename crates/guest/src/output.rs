@@ -1,0 +1,93 @@
+//! The end of a command's output, addressed by offset, in constant memory.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use sandbar_core::{Ending, Exit, Output};
+
+/// How much output is kept for a job's log, and for a reader that comes back.
+const KEPT: usize = 4 << 20;
+/// What a chunk costs besides its bytes, so that a flood of tiny writes is bounded too.
+const CHUNK_COST: usize = 128;
+/// How many chunks a command may be ahead of its reader.
+const LEAD: usize = 4;
+
+#[derive(Clone, Copy)]
+pub enum Channel {
+    Stdout,
+    Stderr,
+}
+
+struct Chunk {
+    offset: u64,
+    channel: Channel,
+    bytes: Bytes,
+}
+
+impl Chunk {
+    fn end(&self) -> u64 {
+        self.offset + self.bytes.len() as u64
+    }
+}
+
+#[derive(Default)]
+pub struct Log {
+    chunks: VecDeque<Chunk>,
+    cost: usize,
+    /// The offset after the last byte.
+    pub end: u64,
+    /// How far the readers that the command waits for have come, and how many they are.
+    pub read: u64,
+    pub readers: usize,
+    /// How the command ended, and at what offset. Its background processes may print on.
+    pub ended: Option<(Ending, u64)>,
+    /// Whether the last of its processes has gone.
+    pub gone: bool,
+}
+
+impl Log {
+    pub fn push(&mut self, channel: Channel, bytes: Bytes) {
+        let chunk = Chunk { offset: self.end, channel, bytes };
+        self.cost += chunk.bytes.len() + CHUNK_COST;
+        self.end = chunk.end();
+        self.chunks.push_back(chunk);
+        self.trim(KEPT);
+    }
+
+    /// Drops the oldest output past `kept`, but none that a reader is waiting for.
+    pub fn trim(&mut self, kept: usize) {
+        while let Some(chunk) = self.chunks.pop_front_if(|chunk| {
+            self.cost > kept && (self.readers == 0 || chunk.end() <= self.read)
+        }) {
+            self.cost -= chunk.bytes.len() + CHUNK_COST;
+        }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.readers == 0
+            || self.chunks.iter().rev().nth(LEAD).is_none_or(|chunk| chunk.end() <= self.read)
+    }
+
+    /// The output at `offset`, if there is any yet, and the offset after it.
+    pub fn at(&self, offset: u64) -> Option<(Output, u64)> {
+        let next = self.chunks.get(self.chunks.partition_point(|chunk| chunk.end() <= offset));
+        let kept_from = next.map_or(self.end, |chunk| chunk.offset);
+        if offset < kept_from {
+            return Some((Output::Skipped(kept_from - offset), kept_from));
+        }
+        let chunk = next?;
+        let bytes = chunk.bytes.slice((offset - chunk.offset) as usize..);
+        let output = match chunk.channel {
+            Channel::Stdout => Output::Stdout(bytes),
+            Channel::Stderr => Output::Stderr(bytes),
+        };
+        Some((output, chunk.end()))
+    }
+
+    /// The end of the output for a reader at `offset`. A job's comes only when its tree is empty.
+    pub fn exit_at(&self, offset: u64, job: bool) -> Option<Exit> {
+        let (ending, ended_at) = self.ended?;
+        let reached = if job { self.gone && offset >= self.end } else { offset >= ended_at };
+        reached.then(|| Exit { ending, lingers: !self.gone, steps: Vec::new() })
+    }
+}
