@@ -7,7 +7,7 @@ use rustix::{
     thread::{self, CapabilitySet, CapabilitySets},
 };
 
-/// Becomes this user for good, with no capabilities.
+/// Becomes this user for good, with no capabilities but root's over other users' files.
 pub fn become_user(user: u32, group: u32) -> io::Result<()> {
     let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
     // Without this, a program that root runs would get the capabilities back.
@@ -15,8 +15,11 @@ pub fn become_user(user: u32, group: u32) -> io::Result<()> {
     thread::set_thread_groups(&[])?;
     thread::set_thread_res_gid(group, group, group)?;
     thread::set_thread_res_uid(user, user, user)?;
-    let none = CapabilitySet::empty();
-    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    // Any other user has lost these too by now.
+    let over_files = CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
+    let kept = thread::capabilities(None)?.permitted & over_files;
+    let sets =
+        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
     Ok(thread::set_capabilities(None, sets)?)
 }
 

@@ -1,0 +1,243 @@
+//! A guest in a container that someone else made, which Sandbar never stops or removes.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use bollard::{
+    Docker,
+    exec::{StartExecOptions, StartExecResults},
+    models::{ExecConfig, MountPoint},
+    query_parameters::UploadToContainerOptions,
+};
+use futures::StreamExt;
+use sandbar_api::{GuestLink, GuestSetup};
+use sandbar_confine::{Host, User};
+use sandbar_core::{Context, ErrorKind, Instance, Launch, Limits, OsText, Result, Sandbox, text};
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    engine::{Answer, Engine},
+    program::GuestProgram,
+    stream::{Complaint, relay},
+};
+
+const EXIT_TIME: Duration = Duration::from_secs(10);
+
+pub(crate) struct Attached {
+    docker: Docker,
+    container: String,
+    exec: String,
+    link: GuestLink,
+}
+
+pub(crate) async fn start(launch: &Launch, name: &str) -> Result<Attached> {
+    refuse_walls(launch)?;
+    let shown = text::one_line(name);
+    let engine = Engine::connect(None).await?;
+    let found = engine.docker.inspect_container(name, None).await;
+    let Some(found) = found.found().or_cannot(format!("look at the container {shown}"))? else {
+        return Err(ErrorKind::Sandbox
+            .error(format!("Docker has no container {shown}"))
+            .hint("`docker ps` lists those that run"));
+    };
+    let state = found.state.unwrap_or_default();
+    if state.running != Some(true) || state.paused == Some(true) {
+        let verb = if state.paused == Some(true) { "unpause" } else { "start" };
+        return Err(ErrorKind::Sandbox
+            .error(format!("the container {shown} is not running"))
+            .hint(format!("run `docker {verb} {shown}`")));
+    }
+    let root = &launch.workspace.root;
+    let inside = shown_at(root, &found.mounts.unwrap_or_default());
+    if inside.is_none() && launch.spec.checkpoints {
+        let root = OsText::from(root);
+        return Err(ErrorKind::Sandbox
+            .error(format!(
+                "the container {shown} does not have {root} mounted, \
+                 so checkpoints would not see what commands change"
+            ))
+            .hint(format!("make it with `--volume {root}:{root}`, or pass --no-checkpoints")));
+    }
+    // Files in the workspace must be the caller's. Anywhere else, the container's user knows best.
+    let host = Host::current();
+    let User { uid, gid } = engine.inside(host.user);
+    let user = inside.is_some().then(|| format!("{uid}:{gid}"));
+    let own_directory = found.config.and_then(|config| config.working_dir).unwrap_or_default();
+    let inside = inside.unwrap_or_else(|| Path::new("/").join(own_directory));
+    let env = sandbar_confine::chosen_variables(&launch.spec, &host);
+    let setup = GuestSetup {
+        env: env.map(|(name, value)| (name.into(), value.into())).collect(),
+        workspace: OsText::from(&inside),
+        user: None,
+    };
+
+    let (docker, container) = (engine.docker, found.id.unwrap_or_else(|| name.to_owned()));
+    let program = GuestProgram::find(&launch.guest).await?;
+    let directory = format!("/.sandbar-{}", launch.id);
+    upload(&docker, &container, &program, &directory).await?;
+    let greeted = greet(&docker, &container, program.command(&directory), user, &setup).await;
+    // The guest is in memory by now. A container with no `rm` keeps the files.
+    let remove = ["rm", "-rf", &directory].map(str::to_owned).into();
+    if let Ok((_, StartExecResults::Attached { output, .. })) =
+        execute(&docker, &container, remove, Some("0".into())).await
+    {
+        output.count().await;
+    }
+    let (exec, link) = greeted?;
+    Ok(Attached { docker, container, exec, link })
+}
+
+fn refuse_walls(launch: &Launch) -> Result<()> {
+    let spec = &launch.spec;
+    if spec.image.is_none() && spec.mounts.is_empty() && spec.limits == Limits::default() {
+        return Ok(());
+    }
+    Err(ErrorKind::Usage
+        .error("a container made elsewhere has its own image, mounts and limits")
+        .hint("leave out --image, --mount, --memory, --cpus and --pids"))
+}
+
+/// Where a directory of the host is in a container, by a mount of it or of one above it.
+fn shown_at(directory: &Path, mounts: &[MountPoint]) -> Option<PathBuf> {
+    let destinations = || mounts.iter().filter_map(|mount| mount.destination.as_deref());
+    let ways = mounts.iter().filter_map(|mount| {
+        let source = fs::canonicalize(mount.source.as_ref()?).ok()?;
+        let (rest, top) = (directory.strip_prefix(source).ok()?, mount.destination.as_deref()?);
+        let path: PathBuf = Path::new(top).components().chain(rest.components()).collect();
+        let covered =
+            destinations().any(|other| other.len() > top.len() && path.starts_with(other));
+        (!covered).then_some((mount.rw != Some(true), rest.iter().count(), path))
+    });
+    ways.min().map(|(_, _, path)| path)
+}
+
+async fn upload(
+    docker: &Docker,
+    container: &str,
+    program: &GuestProgram,
+    directory: &str,
+) -> Result<()> {
+    let pack = || {
+        let mut archive = tar::Builder::new(Vec::new());
+        let mut header = tar::Header::new_gnu();
+        header.set_mode(0o755);
+        for (name, source) in &program.files {
+            let file = fs::File::open(source)?;
+            header.set_size(file.metadata()?.len());
+            archive.append_data(&mut header, format!(".{directory}/{name}"), file)?;
+        }
+        archive.into_inner()
+    };
+    let archive = bollard::body_full(pack().context(|| "cannot read the guest")?.into());
+    let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
+    let uploaded = docker.upload_to_container(container, Some(options), archive).await;
+    uploaded
+        .or_cannot("copy the guest into the container")
+        .map_err(|error| error.hint("make the container without --read-only"))
+}
+
+async fn greet(
+    docker: &Docker,
+    container: &str,
+    command: Vec<String>,
+    user: Option<String>,
+    setup: &GuestSetup,
+) -> Result<(String, GuestLink)> {
+    let (exec, started) = execute(docker, container, command, user).await?;
+    let StartExecResults::Attached { output, input } = started else {
+        return Err(ErrorKind::Sandbox.error("the engine gave no stream to the guest"));
+    };
+    let complaint = Complaint::default();
+    let link = GuestLink::open(relay(output, input, &complaint), setup).await;
+    let link = link.map_err(|error| match complaint.text() {
+        Some(said) => error.kind.error(format!("{error}: {said}")),
+        None => error,
+    })?;
+    Ok((exec, link))
+}
+
+async fn execute(
+    docker: &Docker,
+    container: &str,
+    command: Vec<String>,
+    user: Option<String>,
+) -> Result<(String, StartExecResults)> {
+    let config = ExecConfig {
+        cmd: Some(command),
+        user,
+        attach_stdin: Some(true),
+        attach_stdout: Some(true),
+        attach_stderr: Some(true),
+        ..Default::default()
+    };
+    let started = async {
+        let exec = docker.create_exec(container, config).await?.id;
+        let started = docker.start_exec(&exec, Some(StartExecOptions::default())).await?;
+        Ok((exec, started))
+    };
+    started.await.or_cannot("run the guest in the container")
+}
+
+#[async_trait]
+impl Instance for Attached {
+    fn sandbox(&self) -> Arc<dyn Sandbox> {
+        self.link.sandbox()
+    }
+
+    fn provider_id(&self) -> Option<String> {
+        Some(self.container.clone())
+    }
+
+    async fn limits_reached(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    async fn ended(&self) {
+        self.link.ended().await;
+    }
+
+    async fn stop(&self) -> Result<()> {
+        self.link.close().await;
+        // The engine has no call that waits for an exec.
+        let deadline = Instant::now() + EXIT_TIME;
+        while self
+            .docker
+            .inspect_exec(&self.exec)
+            .await
+            .is_ok_and(|exec| exec.running == Some(true))
+        {
+            if Instant::now() > deadline {
+                return Err(ErrorKind::Sandbox
+                    .error("the guest in the container does not end")
+                    .hint(format!("look at it with `docker top {:.12}`", self.container)));
+            }
+            sleep(Duration::from_millis(5)).await;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_workspace_is_found_under_a_mount_of_its_parent_unless_covered() {
+        let scratch = tempfile::tempdir().unwrap();
+        let parent = scratch.path().canonicalize().unwrap();
+        let mount = |source: &Path, destination: &str| MountPoint {
+            source: Some(source.to_str().unwrap().into()),
+            destination: Some(destination.into()),
+            rw: Some(true),
+            ..Default::default()
+        };
+        let (workspace, above) = (parent.join("project"), mount(&parent, "/src"));
+        assert_eq!(shown_at(&workspace, std::slice::from_ref(&above)), Some("/src/project".into()));
+        assert_eq!(shown_at(&workspace, &[above, mount("/usr".as_ref(), "/src/project")]), None);
+    }
+}

@@ -1,0 +1,200 @@
+//! A container of Sandbar's own, from its start to its stop.
+
+use std::{fs, os::fd::OwnedFd, path::PathBuf, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bollard::query_parameters::AttachContainerOptions;
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::{Pid, PidfdFlags, pidfd_open},
+};
+use sandbar_api::{GuestLink, GuestSetup};
+use sandbar_confine::{Base, Content, Host, Lease, LimitWatch, Plan, User};
+use sandbar_core::{
+    Action, Command, Context, ErrorKind, Instance, Launch, OsText, Result, Sandbox,
+};
+use tokio::net::UnixStream;
+
+use crate::{
+    config,
+    container::Container,
+    engine::Answer,
+    image,
+    program::GuestProgram,
+    stream::{Complaint, Door},
+};
+
+const START_TIME: Duration = Duration::from_secs(60);
+const EXIT_TIME: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
+
+/// ssh, `whoami` and many libraries fail for a user that `/etc/passwd` does not know.
+const ADD_USER: &str = r#"
+name=sandbar; [ "$1" = 0 ] && name=root
+add() { grep -qs "^[^:]*:[^:]*:$2:" "$1" || printf '%s:x:%s:%s\n' $name "$2" "$3" >>"$1"; }
+add /etc/passwd "$1" "$2::$3:/bin/sh"
+add /etc/group "$2" ''
+"#;
+
+pub(crate) struct Running {
+    container: Container,
+    id: String,
+    keeps_files: bool,
+    guest: Guest,
+    /// The overlays' work directories.
+    work: Vec<PathBuf>,
+    lease: std::sync::Mutex<Option<Lease>>,
+}
+
+struct Guest {
+    link: GuestLink,
+    /// These two need its process id, which is unknown if Sandbar runs in a container itself.
+    limits: Option<LimitWatch>,
+    process: Option<OwnedFd>,
+}
+
+impl Guest {
+    async fn exits(&self) -> bool {
+        let Some(Ok(process)) = self.process.as_ref().map(OwnedFd::try_clone) else { return false };
+        let wait = move || poll(&mut [PollFd::new(&process, PollFlags::IN)], Some(&EXIT_TIME));
+        matches!(tokio::task::spawn_blocking(wait).await, Ok(Ok(1)))
+    }
+}
+
+pub(crate) async fn start(launch: &Launch) -> Result<Running> {
+    if !launch.spec.confine {
+        return Err(ErrorKind::Usage
+            .error("a container is always confined")
+            .hint("use --no-confine with the local driver"));
+    }
+    let image = launch.spec.image.as_deref().filter(|image| *image != image::HOST);
+    let base = if image.is_some() { Base::Image } else { Base::Host };
+    let keeps_files = launch.kept && image.is_some();
+    let (container, program, (plan, lease)) = futures::try_join!(
+        Container::of(&launch.id, &launch.state_dir),
+        GuestProgram::find(&launch.guest),
+        async { sandbar_confine::prepare(launch, &Host::current(), base) },
+    )?;
+    let door = Door::open(&launch.state_dir).context(|| "cannot make the guest's socket")?;
+    let config = config::of(launch, &plan, &container.engine, &program, &door.path)?;
+    let docker = &container.engine.docker;
+    let work = work_directories(&plan);
+    let started = async {
+        let id = match image {
+            Some(image) if keeps_files => container.reuse(config, image, &launch.reporter).await?,
+            Some(image) => {
+                image::named(docker, image, &launch.reporter).await?;
+                container.create(config, image.to_owned()).await?
+            }
+            None => container.create(config, image::host(docker, &plan).await?).await?,
+        };
+        Ok((id, greet(boot(&container, door).await?, launch, &plan, &container).await?))
+    };
+    match started.await {
+        Ok((id, guest)) => {
+            Ok(Running { container, id, keeps_files, guest, work, lease: Some(lease).into() })
+        }
+        Err(error) => {
+            // The failure to start is the one to tell. The record remains if this fails too.
+            let has_files = keeps_files && container.known;
+            let _ = if has_files { container.kill().await } else { container.destroy().await };
+            tidy(&work);
+            Err(error)
+        }
+    }
+}
+
+/// Starts the container, and waits for its guest to connect.
+async fn boot(container: &Container, door: Door) -> Result<UnixStream> {
+    let docker = &container.engine.docker;
+    let options = AttachContainerOptions { stream: true, stderr: true, ..Default::default() };
+    let attached = docker.attach_container(&container.name, Some(options)).await;
+    let stderr = attached.or_cannot("attach to the container")?.output;
+    docker.start_container(&container.name, None).await.or_cannot("start the container")?;
+    let complaint = Complaint::default();
+    let why = tokio::select! {
+        biased;
+        stream = door.admit() => return stream.context(|| "cannot accept the guest"),
+        () = complaint.hear_out(stderr) => complaint.text().unwrap_or("it ended at once"),
+        () = tokio::time::sleep(START_TIME) => "it did not connect",
+    };
+    Err(ErrorKind::Sandbox
+        .error(format!("the container's guest did not start: {why}"))
+        .hint("raise --memory or --pids if they are set, or run `sandbar doctor`"))
+}
+
+async fn greet(
+    stream: UnixStream,
+    launch: &Launch,
+    plan: &Plan,
+    container: &Container,
+) -> Result<Guest> {
+    let pid = stream.peer_cred()?.pid().and_then(Pid::from_raw);
+    let process = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+    let limits = pid
+        .map(|pid| LimitWatch::of_process(pid.as_raw_pid().cast_unsigned(), &launch.spec.limits));
+    let User { uid, gid } = container.engine.inside(plan.user);
+    let setup = GuestSetup {
+        env: plan.env.clone(),
+        workspace: OsText::from(&launch.workspace.root),
+        user: (plan.base == Base::Image).then_some((uid, gid)),
+    };
+    let link = GuestLink::open(stream, &setup).await?;
+    if plan.base == Base::Image {
+        let home = plan.env.iter().find(|(name, _)| name.0 == "HOME").map(|(_, home)| home.clone());
+        let words = ["/bin/sh", "-c", ADD_USER, "sh", &uid.to_string(), &gid.to_string()];
+        let words = words.map(OsText::from).into_iter().chain(home);
+        let add = Command { root: true, timeout: Some(START_TIME), ..Command::argv(words) };
+        let added = link.sandbox().run(&Action::new("add the user"), &add).await;
+        // An image with no shell does without.
+        tracing::debug!("adding user {uid} to the image: {added:?}");
+    }
+    Ok(Guest { link, limits, process })
+}
+
+fn work_directories(plan: &Plan) -> Vec<PathBuf> {
+    let layers = plan.steps.iter().filter_map(|step| match &step.content {
+        Content::Cache(layer) => Some(layer.work.join("work")),
+        _ => None,
+    });
+    layers.collect()
+}
+
+/// The kernel made these for the engine, so they are root's, and `rm -r` would stumble on them.
+fn tidy(work: &[PathBuf]) {
+    for directory in work {
+        let _ = fs::remove_dir(directory);
+    }
+}
+
+#[async_trait]
+impl Instance for Running {
+    fn sandbox(&self) -> Arc<dyn Sandbox> {
+        self.guest.link.sandbox()
+    }
+
+    fn provider_id(&self) -> Option<String> {
+        Some(self.id.clone())
+    }
+
+    async fn limits_reached(&self) -> Vec<String> {
+        self.guest.limits.as_ref().map(LimitWatch::reached).unwrap_or_default()
+    }
+
+    async fn ended(&self) {
+        self.guest.link.ended().await;
+    }
+
+    async fn stop(&self) -> Result<()> {
+        self.guest.link.close().await;
+        // With the engine down, it is enough that the container's first process has gone.
+        if let Err(error) = self.container.finish(self.keeps_files).await
+            && !self.guest.exits().await
+        {
+            return Err(error);
+        }
+        if let Some(_lease) = self.lease.lock().ok().and_then(|mut lease| lease.take()) {
+            tidy(&self.work);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,93 @@
+//! The two ways to a guest: a socket that is mounted in its container, and the engine's relay.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::fd::AsRawFd,
+    path::{Path, PathBuf},
+    pin::Pin,
+    sync::{Arc, OnceLock},
+};
+
+use bollard::{container::LogOutput, errors::Error as DockerError};
+use bytes::Bytes;
+use futures::{Stream, StreamExt, TryStreamExt, future};
+use sandbar_core::text;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{UnixListener, UnixStream},
+};
+use tokio_util::io::StreamReader;
+
+const SOCKET: &str = "guest.sock";
+
+/// What the engine relays of a process's stdout and stderr.
+pub(crate) type Relayed = Pin<Box<dyn Stream<Item = Result<LogOutput, DockerError>> + Send>>;
+
+/// A socket that takes one connection, the guest's, and so is of no use to a command.
+pub(crate) struct Door {
+    listener: UnixListener,
+    pub path: PathBuf,
+}
+
+impl Door {
+    /// Listens in `directory`, whose path may be longer than a socket's address can be.
+    pub fn open(directory: &Path) -> io::Result<Self> {
+        let path = directory.join(SOCKET);
+        let _ = fs::remove_file(&path);
+        let handle = File::open(directory)?;
+        let listener =
+            UnixListener::bind(format!("/proc/self/fd/{}/{SOCKET}", handle.as_raw_fd()))?;
+        Ok(Self { listener, path })
+    }
+
+    /// Waits for the guest, and closes behind it.
+    pub async fn admit(self) -> io::Result<UnixStream> {
+        Ok(self.listener.accept().await?.0)
+    }
+}
+
+impl Drop for Door {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// The first thing that a guest said on stderr, which explains why it did not start.
+#[derive(Clone, Default)]
+pub(crate) struct Complaint(Arc<OnceLock<String>>);
+
+impl Complaint {
+    /// Takes stderr out of the relay, which leaves stdout.
+    pub fn sift(&self, relayed: Relayed) -> impl Stream<Item = io::Result<Bytes>> + Unpin + use<> {
+        let first = self.0.clone();
+        relayed.map_err(io::Error::other).try_filter_map(move |piece| {
+            future::ok(match piece {
+                LogOutput::StdErr { message } => {
+                    first.get_or_init(|| text::one_line(message.trim_ascii()));
+                    None
+                }
+                piece => Some(piece.into_bytes()),
+            })
+        })
+    }
+
+    /// Waits until the process has ended.
+    pub async fn hear_out(&self, relayed: Relayed) {
+        self.sift(relayed).for_each(|_| future::ready(())).await;
+    }
+
+    /// What it said, if anything.
+    pub fn text(&self) -> Option<&str> {
+        self.0.get().map(String::as_str)
+    }
+}
+
+/// A relayed process's stdin and stdout as one stream.
+pub(crate) fn relay(
+    output: Relayed,
+    input: Pin<Box<dyn AsyncWrite + Send>>,
+    complaint: &Complaint,
+) -> impl AsyncRead + AsyncWrite + Send + Unpin + use<> {
+    tokio::io::join(StreamReader::new(complaint.sift(output)), input)
+}
