@@ -1,0 +1,15 @@
+//! The agent: a loop between a model and the tools of a sandbox.
+//!
+//! An [`Agent`] sees a `Sandbox`, a `History` and a `Model`, and has no other way to a file or a
+//! process. It prints nothing: a front end draws its [`Event`]s.
+
+mod agent;
+mod event;
+mod excerpt;
+mod prompt;
+mod text_file;
+mod tools;
+
+pub use agent::{Agent, Options};
+pub use event::{Event, FileChange, Outcome, Status};
+pub use prompt::with_data;
