@@ -208,8 +208,11 @@ pub struct Rewound {
     pub files: Vec<Change>,
     /// Whether it touched a git repository too.
     pub git: bool,
-    /// The files that now hold conflict markers.
+    /// The files in conflict: text now holds markers, and anything else was kept.
     pub conflicts: Vec<OsText>,
+    /// What it left alone or moved aside, and why.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 /// A timeline.

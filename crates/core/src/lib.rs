@@ -15,6 +15,8 @@ pub mod os_text;
 mod sandbox;
 mod spec;
 pub mod text;
+mod tree;
+mod tree_path;
 
 pub use action::*;
 pub use command::*;
@@ -27,3 +29,5 @@ pub use notice::*;
 pub use os_text::OsText;
 pub use sandbox::*;
 pub use spec::*;
+pub use tree::*;
+pub use tree_path::*;

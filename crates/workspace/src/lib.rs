@@ -1,0 +1,18 @@
+//! A project's directory on this machine: how it is found, and how checkpoints read and rewrite it.
+//!
+//! [`Workspaces`] gives a directory its lasting id. [`Directory`] is its [`Tree`](sandbar_core::Tree).
+
+mod apply;
+mod directory;
+mod git_dir;
+mod locate;
+mod mapped;
+mod roots;
+mod scan;
+mod skip;
+mod sparse;
+mod stat_cache;
+mod watch;
+
+pub use directory::Directory;
+pub use locate::Workspaces;

@@ -1,0 +1,348 @@
+//! Compares directories with the stat cache: a level of the tree at a time, each in parallel.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    mem::MaybeUninit,
+    os::fd::{AsFd, BorrowedFd},
+};
+
+use jiff::Timestamp;
+use rayon::prelude::*;
+use rustix::{
+    fs::{self, AtFlags, FileType, RawDir, Stat},
+    io::Errno,
+};
+use sandbar_core::{Context, Item, Result, Scan, TreePath};
+
+use crate::{
+    roots::{Access, Roots, absent_if_gone},
+    skip::{PYTHON_CACHE, Skip, is_cache},
+    stat_cache::{Kind, Known, Listing, Stamp, StatCache},
+    watch::{Interest, Watcher},
+};
+
+/// Directories deeper than this many bytes of path are not entered.
+const MAX_PATH: usize = 16 << 10;
+/// The least work that is worth another thread.
+const DIRECTORIES_PER_TASK: usize = 8;
+const NAMES_PER_TASK: usize = 2048;
+
+/// How far to trust what is known of a name.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    /// Its status tells whether it changed.
+    #[default]
+    None,
+    /// It was written or replaced.
+    Written,
+    /// It may be written at any time, without a sign.
+    Mapped,
+    /// It is to be reported with all that it holds.
+    Again,
+    /// The same, even if it looks like a cache.
+    Wanted,
+}
+
+/// What to look at in one directory.
+#[derive(Default)]
+struct Visit {
+    /// The doubt about every name, if all are to be looked at, and all below them.
+    all: Option<Doubt>,
+    names: BTreeMap<Box<[u8]>, Doubt>,
+}
+
+/// The visits still to make, by depth.
+#[derive(Default)]
+pub struct Agenda(BTreeMap<usize, HashMap<TreePath, Visit>>);
+
+impl Agenda {
+    /// Looks at one path.
+    pub fn add(&mut self, path: &TreePath, doubt: Doubt) {
+        let Some(parent) = path.parent().filter(|_| path.name() != TreePath::GIT_DIR) else {
+            return;
+        };
+        let known = self.visit(parent).names.entry(path.name().into()).or_default();
+        *known = doubt.max(*known);
+    }
+
+    /// Looks at all that a directory holds.
+    pub fn add_all(&mut self, directory: TreePath, doubt: Doubt) {
+        let visit = self.visit(directory);
+        visit.all = visit.all.max(Some(doubt));
+    }
+
+    fn visit(&mut self, directory: TreePath) -> &mut Visit {
+        self.0.entry(directory.components().count()).or_default().entry(directory).or_default()
+    }
+}
+
+/// What looking at some names of one directory turned up.
+#[derive(Default)]
+struct Findings {
+    scan: Scan,
+    known: Vec<Known>,
+    gone: Vec<Box<[u8]>>,
+    enter: Vec<(TreePath, Doubt)>,
+    /// Paths that are no longer directories to enter.
+    closed: Vec<TreePath>,
+    /// The directory's own stamp, if all of it was seen.
+    stamp: Option<Stamp>,
+    new_link: bool,
+}
+
+pub struct Scanner<'a> {
+    pub roots: &'a Roots,
+    pub skip: &'a Skip,
+    pub watcher: Option<&'a Watcher>,
+    pub start: Timestamp,
+}
+
+/// What a scan did besides finding changes.
+#[derive(Default)]
+pub struct Effects {
+    /// How many facts in the cache it changed.
+    pub updates: usize,
+    /// It met a file with several names that had no watch, so that the others may have changed.
+    pub new_link: bool,
+}
+
+impl Scanner<'_> {
+    pub fn run(
+        &self,
+        mut agenda: Agenda,
+        cache: &mut StatCache,
+        scan: &mut Scan,
+    ) -> Result<Effects> {
+        let mut effects = Effects::default();
+        while let Some((_, level)) = agenda.0.pop_first() {
+            let level: Vec<_> =
+                level.into_iter().filter(|(path, _)| cache.listings.contains_key(path)).collect();
+            let visit = |(path, visit): &(TreePath, Visit)| {
+                self.visit(path, visit, &cache.listings[path])
+                    .context(|| format!("cannot scan {path}"))
+            };
+            let findings: Vec<Findings> = if level.len() < 2 * DIRECTORIES_PER_TASK {
+                level.iter().map(visit).collect::<Result<_>>()?
+            } else {
+                level
+                    .par_iter()
+                    .with_min_len(DIRECTORIES_PER_TASK)
+                    .map(visit)
+                    .collect::<Result<_>>()?
+            };
+            for ((path, _), mut found) in level.into_iter().zip(findings) {
+                effects.updates += found.known.len() + found.gone.len();
+                effects.new_link |= found.new_link;
+                scan.found.append(&mut found.scan.found);
+                scan.caches.append(&mut found.scan.caches);
+                found.closed.into_iter().for_each(|path| cache.remove(path));
+                if let Some(listing) = cache.listings.get_mut(&path) {
+                    listing.update(found.known, &found.gone);
+                    let stamp = found.stamp.unwrap_or(Stamp::UNSURE);
+                    effects.updates += usize::from(listing.stamp != stamp);
+                    listing.stamp = stamp;
+                }
+                for (path, doubt) in found.enter {
+                    cache.listings.entry(path.clone()).or_insert(Listing::EMPTY);
+                    agenda.add_all(path, doubt);
+                }
+            }
+        }
+        Ok(effects)
+    }
+
+    fn visit(&self, path: &TreePath, visit: &Visit, listing: &Listing) -> Result<Findings, Errno> {
+        let Some((fd, stat)) = absent_if_gone(self.roots.directory(path, Access::List))? else {
+            // It went a moment ago. What takes its place is reported by the next scan.
+            let mut findings = Findings::default();
+            listing.names.iter().for_each(|known| findings.lose(path, known));
+            return Ok(findings);
+        };
+        let place = Place { scanner: self, fd: fd.as_fd(), path, deep: visit.all.is_some() };
+        let stamp = Stamp::of(&stat, self.start);
+        let listed;
+        let names: Vec<(&[u8], Option<&Known>)> = if visit.all.is_none() {
+            visit.names.keys().map(|name| (&**name, listing.get(name))).collect()
+        } else {
+            place.watch(b"", Interest::Names);
+            let known = listing.names.iter().map(|known| (&*known.name, Some(known)));
+            listed = if stamp.vouches_for(listing.stamp) { Vec::new() } else { list(place.fd)? };
+            let new = listed.iter().filter(|name| listing.get(name).is_none());
+            known.chain(new.map(|name| (&**name, None))).collect()
+        };
+        let look = |names: &[(&[u8], Option<&Known>)]| {
+            let mut findings = Findings::default();
+            for &(name, known) in names {
+                let doubt = visit.names.get(name).copied().max(visit.all).unwrap_or_default();
+                place.look(name, known, doubt, &mut findings)?;
+            }
+            Ok(findings)
+        };
+        let findings = if names.len() <= NAMES_PER_TASK {
+            look(&names)?
+        } else {
+            let parts = names.par_chunks(NAMES_PER_TASK).map(look);
+            parts.try_reduce(Findings::default, |all, part| Ok(all.and(part)))?
+        };
+        Ok(Findings { stamp: visit.all.map(|_| stamp), ..findings })
+    }
+}
+
+/// An open directory that is being visited.
+struct Place<'a> {
+    scanner: &'a Scanner<'a>,
+    fd: BorrowedFd<'a>,
+    path: &'a TreePath,
+    deep: bool,
+}
+
+impl Place<'_> {
+    fn look(
+        &self,
+        name: &[u8],
+        known: Option<&Known>,
+        doubt: Doubt,
+        findings: &mut Findings,
+    ) -> Result<(), Errno> {
+        let Some(stat) = absent_if_gone(fs::statat(self.fd, name, AtFlags::SYMLINK_NOFOLLOW))?
+        else {
+            known.inspect(|known| findings.lose(self.path, known));
+            return Ok(());
+        };
+        let file_type = FileType::from_raw_mode(stat.st_mode);
+        let was = known.map(|known| known.kind);
+        let kind = self.classify(name, &stat, was, doubt);
+        let stamp = match kind {
+            Kind::Leaf if doubt == Doubt::Mapped => Stamp::UNSURE,
+            Kind::Leaf => Stamp::of(&stat, self.scanner.start),
+            _ => Stamp::of_directory(&stat),
+        };
+        let same = known.is_some_and(|known| known.kind == kind && stamp.vouches_for(known.stamp));
+        match kind {
+            Kind::Directory if self.deep || !same || doubt > Doubt::None => {
+                let inside = if doubt >= Doubt::Again { Doubt::Again } else { Doubt::None };
+                findings.enter.push((self.path.join(name), inside));
+            }
+            Kind::Leaf if file_type.is_file() => findings.new_link |= self.watch_file(name, &stat),
+            // It stops being a cache if its tag goes, or if it turns out to be a virtualenv.
+            Kind::Cache if name != PYTHON_CACHE => _ = self.watch(name, Interest::Itself),
+            _ => {}
+        }
+        let trusted = if kind == Kind::Leaf { doubt == Doubt::None } else { doubt < Doubt::Again };
+        if same && trusted {
+            return Ok(());
+        }
+        let path = self.path.join(name);
+        if was == Some(Kind::Directory) && kind != Kind::Directory {
+            findings.closed.push(path.clone());
+        }
+        if kind == Kind::Cache {
+            findings.scan.caches.push(path.clone());
+        }
+        let mode = stat.st_mode & 0o7777;
+        let item = match (kind, file_type) {
+            (Kind::Cache | Kind::Skipped, _) => None,
+            (Kind::Directory, _) => Some(Item::Directory { mode }),
+            (_, FileType::RegularFile) => Some(Item::File { mode, size: stat.st_size as u64 }),
+            (_, FileType::Fifo) => Some(Item::Fifo { mode }),
+            (_, FileType::Symlink) => match fs::readlinkat(self.fd, name, Vec::new()) {
+                Ok(target) => Some(Item::Link { target: target.into_bytes() }),
+                Err(Errno::NOENT | Errno::INVAL) => None,
+                Err(error) => return Err(error),
+            },
+            _ => Some(Item::Uncaptured),
+        };
+        if item.is_some() || matches!(was, Some(Kind::Leaf | Kind::Directory)) {
+            findings.scan.found.push((path, item));
+        }
+        if known.is_none_or(|known| (known.kind, known.stamp) != (kind, stamp)) {
+            findings.known.push(Known { name: name.into(), kind, stamp });
+        }
+        Ok(())
+    }
+
+    fn classify(&self, name: &[u8], stat: &Stat, was: Option<Kind>, doubt: Doubt) -> Kind {
+        let file_type = FileType::from_raw_mode(stat.st_mode);
+        if self.scanner.skip.names(self.path, name, file_type.is_dir()) {
+            return Kind::Skipped;
+        }
+        match file_type {
+            FileType::RegularFile | FileType::Symlink | FileType::Fifo => Kind::Leaf,
+            FileType::Directory => {
+                let captured = was == Some(Kind::Directory) || doubt == Doubt::Wanted;
+                if self.path.as_bytes().len() > MAX_PATH || !self.can_enter(name, stat) {
+                    Kind::Leaf
+                } else if !captured && is_cache(self.fd, self.path, name) {
+                    Kind::Cache
+                } else {
+                    Kind::Directory
+                }
+            }
+            _ => Kind::Skipped,
+        }
+    }
+
+    fn can_enter(&self, name: &[u8], stat: &Stat) -> bool {
+        let rights = fs::Access::READ_OK | fs::Access::EXEC_OK;
+        self.scanner.roots.may_unlock(stat)
+            || fs::accessat(self.fd, name, rights, AtFlags::EACCESS) != Err(Errno::ACCESS)
+    }
+
+    /// A directory's watch misses writes through a file's other names, so files get their own:
+    /// always if they have other names or steer git, and else as far as watches are plentiful.
+    fn watch_file(&self, name: &[u8], stat: &Stat) -> bool {
+        if self.scanner.watcher.is_none() {
+            return false;
+        }
+        let linked = stat.st_nlink > 1;
+        let bulk = |name: &[u8]| matches!(name, b"objects" | b"refs" | b"logs" | b"lfs");
+        let in_git = || self.path.in_git() || TreePath::is_git_name(name);
+        let needed = linked || (in_git() && !self.path.components().any(bulk));
+        self.watch(name, if needed { Interest::Itself } else { Interest::ItselfIfSpare }) && linked
+    }
+
+    fn watch(&self, name: &[u8], why: Interest) -> bool {
+        self.scanner.watcher.is_some_and(|watcher| watcher.add(self.fd, self.path, name, why))
+    }
+}
+
+impl Findings {
+    fn lose(&mut self, directory: &TreePath, known: &Known) {
+        let path = directory.join(&known.name);
+        self.gone.push(known.name.clone());
+        if known.kind == Kind::Directory {
+            self.closed.push(path.clone());
+        }
+        if matches!(known.kind, Kind::Leaf | Kind::Directory) {
+            self.scan.found.push((path, None));
+        }
+    }
+
+    fn and(mut self, other: Self) -> Self {
+        self.scan.found.extend(other.scan.found);
+        self.scan.caches.extend(other.scan.caches);
+        self.known.extend(other.known);
+        self.gone.extend(other.gone);
+        self.enter.extend(other.enter);
+        self.closed.extend(other.closed);
+        self.new_link |= other.new_link;
+        self
+    }
+}
+
+pub fn list(directory: BorrowedFd<'_>) -> Result<Vec<Box<[u8]>>, Errno> {
+    let mut buffer = [MaybeUninit::uninit(); 32 << 10];
+    let mut entries = RawDir::new(directory, &mut buffer);
+    let mut names: Vec<Box<[u8]>> = Vec::new();
+    while let Some(entry) = entries.next() {
+        let Some(entry) = absent_if_gone(entry)? else { break };
+        match entry.file_name().to_bytes() {
+            b"." | b".." => {}
+            name => names.push(name.into()),
+        }
+    }
+    // A name that is made again while the directory is read can appear twice.
+    names.sort_unstable();
+    names.dedup();
+    Ok(names)
+}
