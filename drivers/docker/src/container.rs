@@ -14,7 +14,7 @@ use std::{
 use bollard::{
     errors::Error as DockerError,
     models::{
-        ContainerConfig, ContainerCreateBody, ImageInspect, Mount, MountType, MountVolumeOptions,
+        ContainerConfig, ContainerCreateBody, ContainerInspectResponse, ImageInspect, Mount, MountType, MountVolumeOptions,
     },
     query_parameters::{
         CommitContainerOptions, CreateContainerOptions, ListVolumesOptions, RemoveContainerOptions,
@@ -23,7 +23,7 @@ use bollard::{
 };
 use futures::StreamExt;
 use sandbar_core::{Context, Reporter, Result, SandboxId};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     engine::{Answer, Engine, elsewhere},
@@ -34,6 +34,7 @@ const RECORD: &str = "docker-engine";
 const SANDBOX_LABEL: &str = "sandbar.sandbox";
 const CONFIG_LABEL: &str = "sandbar.config";
 const SAVED_FILES: &str = "sandbar-saved";
+const CREATION_TIME: Duration = Duration::from_secs(5);
 const GRACE: Duration = Duration::from_secs(2);
 const REMOVAL_TIME: Duration = Duration::from_secs(60);
 
@@ -56,13 +57,29 @@ impl Container {
     /// Connects to the engine that holds the sandbox, or else to the user's.
     pub async fn of(sandbox: &SandboxId, state_dir: &Path) -> Result<Self> {
         let address = recorded_engine(state_dir);
-        Ok(Self {
-            known: address.is_some(),
-            engine: Engine::connect(address).await?,
-            name: format!("sandbar-{sandbox}"),
-            sandbox: sandbox.clone(),
-            record: state_dir.join(RECORD),
-        })
+        let known = address.is_some();
+        let engine = Engine::connect(address).await.map_err(|error| match known {
+            true => error.hint(format!("start that engine, which holds {sandbox}")),
+            false => error,
+        })?;
+        let (name, record) = (format!("sandbar-{sandbox}"), state_dir.join(RECORD));
+        let container = Self { engine, name, known, sandbox: sandbox.clone(), record };
+        container.await_creation().await?;
+        Ok(container)
+    }
+
+    /// The engine carries on with a request whose sender was interrupted a moment ago.
+    async fn await_creation(&self) -> Result<()> {
+        let age = || fs::metadata(self.creating()).ok()?.modified().ok()?.elapsed().ok();
+        while age().is_some_and(|age| age < CREATION_TIME) && self.inspect().await?.is_none() {
+            sleep(Duration::from_millis(10)).await;
+        }
+        Ok(())
+    }
+
+    async fn inspect(&self) -> Result<Option<ContainerInspectResponse>> {
+        let answer = self.engine.docker.inspect_container(&self.name, None).await;
+        answer.found().or_cannot("look at the container")
     }
 
     /// Makes a container that keeps nothing, and returns its id.
@@ -86,8 +103,7 @@ impl Container {
         let docker = &self.engine.docker;
         let json = serde_json::to_value(&config).context(|| "cannot describe the container")?;
         let hash = blake3::hash(json.to_string().as_bytes()).to_string();
-        let old = docker.inspect_container(&self.name, None).await;
-        let old = old.found().or_cannot("look at the container")?;
+        let old = self.inspect().await?;
         if let Some(old) = &old {
             if old.state.as_ref().and_then(|state| state.running) == Some(true) {
                 self.kill().await?;
@@ -125,7 +141,9 @@ impl Container {
         config.labels.get_or_insert_default().extend(self.label());
         let options =
             CreateContainerOptions { name: Some(self.name.clone()), ..Default::default() };
+        fs::write(self.creating(), "").context(|| "cannot record the container")?;
         let made = self.engine.docker.create_container(Some(options), config).await;
+        let _ = fs::remove_file(self.creating());
         made.map(|made| made.id).or_cannot("create the container").map_err(|error| {
             // Every source was there a moment ago. The socket leads to a virtual machine or a tunnel.
             match error.message.split_once("bind source path does not exist: ") {
@@ -227,6 +245,11 @@ impl Container {
             Err(_) => Err(DockerError::RequestTimeoutError),
         }
         .or_cannot("wait for the container to end")
+    }
+
+    /// A file that exists while a request to create the container has had no answer.
+    fn creating(&self) -> PathBuf {
+        self.record.with_extension("creating")
     }
 
     fn saved(&self) -> String {
