@@ -14,7 +14,8 @@ use std::{
 use bollard::{
     errors::Error as DockerError,
     models::{
-        ContainerConfig, ContainerCreateBody, ContainerInspectResponse, ImageInspect, Mount, MountType, MountVolumeOptions,
+        ContainerConfig, ContainerCreateBody, ContainerInspectResponse, ImageInspect, Mount,
+        MountType, MountVolumeOptions,
     },
     query_parameters::{
         CommitContainerOptions, CreateContainerOptions, ListVolumesOptions, RemoveContainerOptions,

@@ -19,7 +19,7 @@ use crate::{
     config,
     container::Container,
     engine::Answer,
-    image,
+    image, mounts,
     program::GuestProgram,
     stream::{Complaint, Door},
 };
@@ -129,6 +129,7 @@ async fn greet(
     container: &Container,
 ) -> Result<Guest> {
     let pid = stream.peer_cred()?.pid().and_then(Pid::from_raw);
+    pid.map(|pid| mounts::verify(plan, &launch.workspace, pid)).transpose()?;
     let process = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
     let limits = pid
         .map(|pid| LimitWatch::of_process(pid.as_raw_pid().cast_unsigned(), &launch.spec.limits));

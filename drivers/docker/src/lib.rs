@@ -9,6 +9,7 @@ mod container;
 mod engine;
 mod image;
 mod instance;
+mod mount_table;
 mod mounts;
 mod program;
 mod stream;

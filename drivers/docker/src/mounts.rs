@@ -2,23 +2,22 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    ffi::OsString,
-    fs,
-    os::unix::ffi::OsStringExt,
     path::{Path, PathBuf},
 };
 
 use bollard::models::{
     Mount, MountBindOptions, MountType, MountVolumeOptions, MountVolumeOptionsDriverConfig,
 };
-use sandbar_confine::{Content, Layer, Step};
-use sandbar_core::Result;
+use rustix::process::Pid;
+use sandbar_confine::{Content, Layer, Plan, Step};
+use sandbar_core::{ErrorKind, OsText, Result, Workspace};
 
-use crate::engine::utf8;
+use crate::{engine::utf8, mount_table::MountTable};
 
 /// Translates steps that are all mounts.
 pub(crate) fn of(steps: &[Step]) -> Result<Vec<Mount>> {
-    let points = mount_points(&fs::read("/proc/self/mounts")?);
+    let table = MountTable::of("self")?;
+    let points = table.points().collect();
     let mut mounts = Vec::new();
     for step in steps {
         match &step.content {
@@ -86,29 +85,31 @@ fn nested<'a>(
     step: &'a Step,
     source: &'a Path,
     steps: &'a [Step],
-    points: &'a BTreeSet<PathBuf>,
+    points: &'a BTreeSet<&'a Path>,
 ) -> impl Iterator<Item = (&'a Path, PathBuf)> {
-    points.iter().filter(move |point| *point != source).filter_map(move |point| {
+    points.iter().copied().filter(move |point| *point != source).filter_map(move |point| {
         let path = step.path.join(point.strip_prefix(source).ok()?);
         let covers = |other: &Step| other.path > step.path && path.starts_with(&other.path);
-        (!steps.iter().any(covers)).then_some((point.as_path(), path))
+        (!steps.iter().any(covers)).then_some((point, path))
     })
 }
 
-/// The second field of each line, in which the kernel writes blanks and backslashes in octal.
-fn mount_points(table: &[u8]) -> BTreeSet<PathBuf> {
-    let unescape = |field: &[u8]| {
-        let mut pieces = field.split(|byte| *byte == b'\\');
-        let mut path = pieces.next()?.to_vec();
-        for piece in pieces {
-            let (digits, rest) = piece.split_at_checked(3)?;
-            path.push(u8::from_str_radix(str::from_utf8(digits).ok()?, 8).ok()?);
-            path.extend(rest);
-        }
-        Some(OsString::from_vec(path).into())
+/// The engine follows links, and a command in another sandbox could swap one in while it mounts.
+/// So this checks, before any command runs, that the guest got what was meant from the workspace.
+pub(crate) fn verify(plan: &Plan, workspace: &Workspace, guest: Pid) -> Result<()> {
+    let (host, inside) = (MountTable::of("self")?, MountTable::of(guest.as_raw_pid())?);
+    let git_dir = workspace.git_dir.as_ref().map(OsText::as_path);
+    let exposed = |source: &Path| {
+        source.starts_with(&workspace.root) || git_dir.is_some_and(|git| source.starts_with(git))
     };
-    let lines = table.split(|byte| *byte == b'\n');
-    lines.filter_map(|line| unescape(line.split(|byte| *byte == b' ').nth(1)?)).collect()
+    let binds = plan.steps.iter().filter(|step| !matches!(step.content, Content::Cache(_)));
+    let mut sources = binds.filter_map(|step| step.content.source());
+    match sources.find(|source| exposed(source) && !inside.shows(source, &host)) {
+        Some(source) => Err(ErrorKind::Sandbox
+            .error(format!("{} was replaced while the container started", OsText::from(source)))
+            .hint("stop the other sandboxes of this workspace, and try again")),
+        None => Ok(()),
+    }
 }
 
 #[cfg(test)]
@@ -117,12 +118,11 @@ mod tests {
 
     #[test]
     fn a_mount_inside_a_read_only_one_is_named_unless_a_step_covers_it() {
-        let table = b"a / ext4\nb /data ext4\nc /data/my\\040disk ext4\nd /data/work/tmp tmpfs\n";
         let steps = [
             Step { path: "/shown".into(), content: Content::ReadOnly("/data".into()) },
             Step { path: "/shown/work".into(), content: Content::Writable("/data/work".into()) },
         ];
-        let points = mount_points(table);
+        let points = ["/", "/data", "/data/my disk", "/data/work/tmp"].map(Path::new).into();
         let found: Vec<_> = nested(&steps[0], Path::new("/data"), &steps, &points).collect();
         assert_eq!(found, [(Path::new("/data/my disk"), "/shown/my disk".into())]);
     }
