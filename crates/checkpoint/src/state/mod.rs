@@ -1,0 +1,154 @@
+//! A workspace at one moment: a Merkle tree of directories and files.
+//!
+//! Nothing here recurses, so no depth of directories can overflow the stack.
+
+mod compare;
+mod draft;
+mod edit;
+mod file;
+mod page;
+
+use sandbar_core::{Item, Result, TreePath};
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    compare::{Delta, Scope, compare},
+    draft::Draft,
+    file::{File, MAX_IN_MEMORY, chunk_list},
+    page::{Name, Page},
+};
+use crate::store::{Hash, Objects};
+
+/// What a state has at a path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Node {
+    File(File),
+    Directory(Directory),
+    Link(Box<[u8]>),
+    Fifo { mode: u16 },
+    Uncaptured,
+}
+
+/// A directory and all below it. A state is the workspace's own directory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Directory {
+    pub mode: u16,
+    pub hash: Hash,
+    /// The size of all the files below it.
+    pub bytes: u64,
+    /// How many paths below it are [`Node::Uncaptured`].
+    pub uncaptured: u32,
+}
+
+impl Node {
+    pub fn as_directory(&self) -> Option<Directory> {
+        if let Self::Directory(directory) = self { Some(*directory) } else { None }
+    }
+
+    pub fn as_file(&self) -> Option<File> {
+        if let Self::File(file) = self { Some(*file) } else { None }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        match self {
+            Self::File(file) => file.size,
+            Self::Directory(directory) => directory.bytes,
+            _ => 0,
+        }
+    }
+
+    fn uncaptured(&self) -> u32 {
+        match self {
+            Self::Uncaptured => 1,
+            Self::Directory(directory) => directory.uncaptured,
+            _ => 0,
+        }
+    }
+
+    pub fn to_item(&self) -> Item {
+        match self {
+            Self::File(file) => Item::File { mode: file.mode.into(), size: file.size },
+            Self::Directory(directory) => Item::Directory { mode: directory.mode.into() },
+            Self::Link(target) => Item::Link { target: target.to_vec() },
+            Self::Fifo { mode } => Item::Fifo { mode: (*mode).into() },
+            Self::Uncaptured => Item::Uncaptured,
+        }
+    }
+}
+
+/// Whether two nodes are the same, leaving aside what directories hold.
+pub fn alike(a: &Option<Node>, b: &Option<Node>) -> bool {
+    match (a, b) {
+        (Some(Node::Directory(a)), Some(Node::Directory(b))) => a.mode == b.mode,
+        _ => a == b,
+    }
+}
+
+pub fn is_directory(node: &Option<Node>) -> bool {
+    matches!(node, Some(Node::Directory(_)))
+}
+
+impl Directory {
+    /// The state of a workspace that does not exist.
+    pub const NOTHING: Self = Self::empty(0);
+
+    pub const fn empty(mode: u16) -> Self {
+        Self { mode, hash: Hash::EMPTY, bytes: 0, uncaptured: 0 }
+    }
+
+    pub fn child(&self, objects: &Objects, name: &[u8]) -> Result<Option<Node>> {
+        let mut page = objects.page(&self.hash)?;
+        loop {
+            page = match &*page {
+                Page::Names(names) => {
+                    let at = names.binary_search_by(|(other, _)| (**other).cmp(name));
+                    return Ok(at.ok().map(|at| names[at].1.clone()));
+                }
+                Page::Parts(parts) => {
+                    match parts.get(parts.partition_point(|(last, _)| **last < *name)) {
+                        Some((_, part)) => objects.page(part)?,
+                        None => return Ok(None),
+                    }
+                }
+            };
+        }
+    }
+
+    pub fn get(&self, objects: &Objects, path: &TreePath) -> Result<Option<Node>> {
+        let mut node = Some(Node::Directory(*self));
+        for name in path.components() {
+            let Some(Node::Directory(directory)) = node else { return Ok(None) };
+            node = directory.child(objects, name)?;
+        }
+        Ok(node)
+    }
+
+    /// The bytes of the file at `path`, if that is a file small enough to hold in memory.
+    pub fn read(&self, objects: &Objects, path: &TreePath) -> Result<Option<Vec<u8>>> {
+        let file = self.get(objects, path)?.and_then(|node| node.as_file());
+        file.filter(|file| file.size <= MAX_IN_MEMORY).map(|file| file.read(objects)).transpose()
+    }
+
+    /// What the directory at `path` holds, in order. Anything else holds nothing.
+    pub fn list(&self, objects: &Objects, path: &TreePath) -> Result<Vec<(TreePath, Node)>> {
+        let Some(Node::Directory(directory)) = self.get(objects, path)? else {
+            return Ok(Vec::new());
+        };
+        let names = page::names(objects, &page::parts(objects, &directory.hash)?)?;
+        Ok(names.into_iter().map(|(name, node)| (path.join(name), node)).collect())
+    }
+
+    pub fn uncaptured_paths(&self, objects: &Objects) -> Result<Vec<TreePath>> {
+        let mut found = Vec::new();
+        let mut work = vec![(TreePath::root(), Node::Directory(*self))];
+        while let Some((path, node)) = work.pop() {
+            match node {
+                Node::Uncaptured => found.push(path),
+                node if node.uncaptured() > 0 => work.extend(self.list(objects, &path)?),
+                _ => {}
+            }
+        }
+        found.sort();
+        Ok(found)
+    }
+}

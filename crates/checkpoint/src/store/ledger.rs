@@ -1,0 +1,238 @@
+//! What a journal's records say: a timeline's entries, its open actions, and any rewrite under way.
+
+use jiff::Timestamp;
+use sandbar_core::{
+    Action, ActionId, ChangeCounts, CheckpointId, Ending, Entry, EntryKind, Result, SandboxId,
+    SessionId, TreePath, TurnId,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Hash, Objects, damaged};
+use crate::state::Directory;
+
+/// An entry, as it is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stored {
+    /// Grows by one with each entry.
+    pub number: u64,
+    pub id: CheckpointId,
+    pub time: Timestamp,
+    pub kind: EntryKind,
+    pub label: String,
+    /// The state before it. The first entry has none.
+    pub before: Option<Directory>,
+    pub after: Directory,
+    pub changes: ChangeCounts,
+    /// Whether a plain `undo` stops at it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub step: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub action: Option<ActionId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sandbox: Option<SandboxId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub session: Option<SessionId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub turn: Option<TurnId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ending: Option<Ending>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shared: bool,
+    /// The entries that it takes back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reverses: Vec<CheckpointId>,
+    /// If it takes back only part of those, the paths of that part.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub only: Vec<TreePath>,
+    /// What Sandbar took out of the workspace that no other state holds, each at its path.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub displaced: Option<Directory>,
+    /// What the review had to say.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notes: Vec<String>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Stored {
+    /// An entry that still lacks its number and its counts.
+    pub fn new(
+        kind: EntryKind,
+        label: String,
+        before: Option<Directory>,
+        after: Directory,
+    ) -> Self {
+        Self {
+            number: 0,
+            id: CheckpointId::random(),
+            time: Timestamp::now(),
+            kind,
+            label,
+            before,
+            after,
+            changes: ChangeCounts::default(),
+            step: false,
+            action: None,
+            sandbox: None,
+            session: None,
+            turn: None,
+            ending: None,
+            shared: false,
+            reverses: Vec::new(),
+            only: Vec::new(),
+            displaced: None,
+            notes: Vec::new(),
+        }
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.kind == EntryKind::Manual && !self.label.is_empty()
+    }
+
+    /// All the states that it keeps alive.
+    pub fn states(&self) -> impl Iterator<Item = Directory> {
+        self.before.into_iter().chain([self.after]).chain(self.displaced)
+    }
+
+    pub fn to_entry(&self) -> Entry {
+        let Self { id, time, kind, label, sandbox, session, turn, ending, shared, changes, .. } =
+            self.clone();
+        Entry { id, time, kind, label, sandbox, session, turn, ending, shared, changes }
+    }
+}
+
+/// An action that has begun and not finished.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Open {
+    /// The byte of the timeline's lock file that its process holds.
+    pub lease: u32,
+    pub action: Action,
+    pub sandbox: SandboxId,
+    pub started: Timestamp,
+    /// Whether another action was open at any time since its last entry.
+    pub shared: bool,
+}
+
+/// A rewrite of the workspace that has been decided on. Whoever finds it finishes it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Intent {
+    pub from: Directory,
+    pub to: Directory,
+    /// How the names of its temporary files start.
+    pub scratch: String,
+    /// What to record when it is done.
+    pub entry: Stored,
+}
+
+impl Intent {
+    /// Whether a path is one of its temporary files, or lies in one.
+    pub fn is_scratch(&self, path: &TreePath) -> bool {
+        path.components().any(|name| name.starts_with(self.scratch.as_bytes()))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Record {
+    /// All that was so when the journal was begun.
+    Start(Box<Ledger>),
+    /// It also ends the intent, if there is one.
+    Entry(Box<Stored>),
+    Open(Open),
+    Close(u32),
+    Intent(Option<Box<Intent>>),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ledger {
+    /// The newest page of the entries before `recent`.
+    pub older: Option<Hash>,
+    /// The newest entries, oldest first. It is empty only if the timeline is.
+    pub recent: Vec<Stored>,
+    pub open: Vec<Open>,
+    pub intent: Option<Box<Intent>>,
+    /// When an action last began or an entry was last made.
+    pub used: Timestamp,
+}
+
+impl Ledger {
+    pub fn head(&self) -> Option<&Stored> {
+        self.recent.last()
+    }
+
+    pub fn apply(&mut self, record: Record) {
+        match record {
+            Record::Start(ledger) => *self = *ledger,
+            Record::Entry(entry) => {
+                if let [only] = &mut self.open[..] {
+                    only.shared &= entry.action.as_ref() != Some(&only.action.id);
+                }
+                (self.used, self.intent) = (entry.time, None);
+                self.recent.push(*entry);
+            }
+            Record::Open(open) => {
+                self.used = open.started;
+                self.open.push(open);
+                if self.open.len() > 1 {
+                    self.open.iter_mut().for_each(|open| open.shared = true);
+                }
+            }
+            Record::Close(lease) => self.open.retain(|open| open.lease != lease),
+            Record::Intent(intent) => self.intent = intent,
+        }
+    }
+
+    /// All entries, newest first. Older pages are read only if they are reached.
+    pub fn entries<'a>(
+        &'a self,
+        objects: &'a Objects,
+    ) -> impl Iterator<Item = Result<Stored>> + 'a {
+        let mut page = EntryPage { older: self.older, entries: Vec::new() };
+        let older = std::iter::from_fn(move || {
+            if page.entries.is_empty() {
+                match EntryPage::read(objects, &page.older.take()?) {
+                    Ok(next) => page = next,
+                    Err(error) => return Some(Err(error)),
+                }
+            }
+            page.entries.pop().map(Ok)
+        });
+        self.recent.iter().rev().cloned().map(Ok).chain(older)
+    }
+
+    /// Moves full pages of entries into objects, so that a journal starts short.
+    pub fn page_out(&mut self, objects: &Objects) -> Result<()> {
+        let full = self.recent.len().saturating_sub(1) / EntryPage::ENTRIES * EntryPage::ENTRIES;
+        for entries in self.recent[..full].chunks(EntryPage::ENTRIES) {
+            let page = EntryPage { older: self.older, entries: entries.to_vec() };
+            self.older = Some(objects.put(&[&[EntryPage::TAG], &to_json(&page)[..]].concat())?);
+        }
+        self.recent.drain(..full);
+        Ok(())
+    }
+}
+
+/// Entries, oldest first, as an object.
+#[derive(Serialize, Deserialize)]
+pub struct EntryPage {
+    pub older: Option<Hash>,
+    pub entries: Vec<Stored>,
+}
+
+impl EntryPage {
+    const TAG: u8 = b'E';
+    const ENTRIES: usize = 64;
+
+    pub fn read(objects: &Objects, hash: &Hash) -> Result<Self> {
+        let bytes = objects.get(hash)?;
+        let page = bytes.strip_prefix(&[Self::TAG]).and_then(|it| serde_json::from_slice(it).ok());
+        page.ok_or_else(|| damaged(format!("{hash:?} is no page of entries")))
+    }
+}
+
+/// These types have no maps and no custom failures, so their JSON always exists.
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).unwrap_or_default()
+}

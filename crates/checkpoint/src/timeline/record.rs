@@ -1,0 +1,189 @@
+//! Turns changes into entries, and decides whose they are.
+
+use jiff::Timestamp;
+use sandbar_core::{
+    Change, ChangeCounts, ChangeKind, Ending, EntryKind, ErrorKind, Result, Step, TreePath,
+};
+
+use super::Recorder;
+use crate::{
+    git::{self, Role},
+    state::{Directory, Draft, Node, Scope, compare},
+    store::{Objects, Open, Record, Stored},
+};
+
+/// The most paths that one entry names as uncaptured.
+const MAX_NAMED: usize = 10;
+
+/// The difference between two states, in brief.
+#[derive(Default)]
+pub struct Summary {
+    pub changes: ChangeCounts,
+    pub files: Vec<Change>,
+    /// Whether a repository differs in more than its index.
+    pub git: bool,
+    /// Whether anything differs but an index.
+    significant: bool,
+    newly_uncaptured: Vec<TreePath>,
+}
+
+impl Summary {
+    pub fn of(objects: &Objects, old: Directory, new: Directory, max_files: usize) -> Result<Self> {
+        let mut summary = Self::default();
+        for delta in compare(objects, old, new, &Scope::all()) {
+            let delta = delta?;
+            if delta.new == Some(Node::Uncaptured) && summary.newly_uncaptured.len() < MAX_NAMED {
+                summary.newly_uncaptured.push(delta.path.clone());
+            }
+            if let Some((_, role)) = git::place(&delta.path) {
+                summary.git |= !matches!(role, Role::Index | Role::Lock);
+                continue;
+            }
+            summary.significant = true;
+            let Some(change) = delta.to_change() else { continue };
+            *match change.kind {
+                ChangeKind::Added => &mut summary.changes.added,
+                ChangeKind::Modified => &mut summary.changes.modified,
+                ChangeKind::Deleted => &mut summary.changes.deleted,
+            } += 1;
+            if summary.files.len() < max_files {
+                summary.files.push(change);
+            }
+        }
+        summary.significant |= summary.git;
+        Ok(summary)
+    }
+}
+
+impl Stored {
+    pub(super) fn to_step(&self, objects: &Objects) -> Result<Step> {
+        let before = self.before.unwrap_or(Directory::NOTHING);
+        let Summary { changes, files, git, .. } =
+            Summary::of(objects, before, self.after, Step::MAX_FILES)?;
+        Ok(Step { id: self.id.clone(), changes, files, git })
+    }
+}
+
+/// Whose changes are being recorded, and which of them.
+#[derive(Default)]
+pub struct Occasion<'a> {
+    /// The action that asks. With none, the changes go to the newest open action, if there is one.
+    pub lease: Option<u32>,
+    pub ending: Option<Ending>,
+    /// Whether all of that action's processes have ended.
+    pub is_over: bool,
+    pub only: Option<&'a [TreePath]>,
+    /// Records nothing unless the review corrects something.
+    pub only_if_corrected: bool,
+}
+
+impl Recorder {
+    /// Finishes what a process that died left open.
+    pub(super) fn settle(&mut self) -> Result<()> {
+        self.finish_rewrite()?;
+        let open = self.archive.ledger().open.iter().map(|open| open.lease);
+        let dead: Vec<_> = open.filter(|&lease| !self.archive.is_alive(lease)).collect();
+        let Some(&lease) = dead.last() else { return Ok(()) };
+        let occasion = Occasion { lease: Some(lease), is_over: true, ..Occasion::default() };
+        let notes = self.record(&occasion)?.map(|entry| entry.notes);
+        notes.iter().flatten().for_each(|note| self.options.reporter.note(note));
+        dead.into_iter().try_for_each(|lease| self.archive.append(Record::Close(lease)))
+    }
+
+    /// Puts the present state on record, and returns it.
+    pub fn record_present(&mut self) -> Result<Directory> {
+        self.record(&Occasion::default())?;
+        Ok(self.head().unwrap_or(Directory::NOTHING))
+    }
+
+    pub fn head(&self) -> Option<Directory> {
+        self.archive.ledger().head().map(|head| head.after)
+    }
+
+    /// Makes an entry for what has changed since the last one, if anything has.
+    pub(super) fn record(&mut self, occasion: &Occasion<'_>) -> Result<Option<Stored>> {
+        let present = self.capture(occasion.lease.filter(|_| occasion.is_over))?;
+        let head = self.head();
+        let open = &self.archive.ledger().open;
+        let owner = open.iter().rfind(|it| occasion.lease.is_none_or(|lease| lease == it.lease));
+        let recorded = match (head, owner.cloned()) {
+            _ if head == Some(present) => Ok(None),
+            (Some(head), Some(owner)) => self.record_action(owner, head, present, occasion),
+            _ => self.record_outside(head, present),
+        };
+        let entry = match recorded {
+            // Damage to the last state must not keep new ones from being recorded.
+            Err(error)
+                if error.kind == ErrorKind::Corrupt && self.archive.ledger().intent.is_none() =>
+            {
+                self.options.reporter.note(format!("{error}; history goes on from the present"));
+                self.record_outside(None, present)?
+            }
+            recorded => recorded?,
+        };
+        self.view.review_due = false;
+        Ok(entry)
+    }
+
+    fn record_outside(
+        &mut self,
+        head: Option<Directory>,
+        now: Directory,
+    ) -> Result<Option<Stored>> {
+        let label =
+            if head.is_some() { "changes made outside Sandbar" } else { "first checkpoint" };
+        let entry = self.commit(Stored::new(EntryKind::Outside, label.into(), head, now))?;
+        entry.notes.iter().for_each(|note| self.options.reporter.note(note));
+        Ok(None)
+    }
+
+    fn record_action(
+        &mut self,
+        Open { action, sandbox, shared, .. }: Open,
+        head: Directory,
+        present: Directory,
+        occasion: &Occasion<'_>,
+    ) -> Result<Option<Stored>> {
+        let reviewed = self.review(head, present)?;
+        if occasion.only_if_corrected && reviewed.state == present {
+            return Ok(None);
+        }
+        let mut after = reviewed.state;
+        if let Some(paths) = occasion.only {
+            let mut own = Draft::forceful(&self.archive.objects, head);
+            own.copy(after, &Scope([paths, &reviewed.paths].concat()))?;
+            after = own.finish(after)?.0;
+        }
+        let entry = Stored {
+            action: Some(action.id),
+            sandbox: Some(sandbox),
+            session: action.session,
+            turn: Some(action.turn),
+            ending: occasion.ending,
+            shared,
+            displaced: reviewed.displaced,
+            notes: reviewed.notes,
+            ..Stored::new(EntryKind::Action, action.label, Some(head), after)
+        };
+        if reviewed.state == present && after == head {
+            return Ok(None);
+        }
+        self.rewrite(present, reviewed.state, entry).map(Some)
+    }
+
+    /// Completes an entry and appends it.
+    pub fn commit(&mut self, mut entry: Stored) -> Result<Stored> {
+        let before = entry.before.unwrap_or(Directory::NOTHING);
+        let summary = Summary::of(&self.archive.objects, before, entry.after, 0)?;
+        entry.notes.extend(summary.newly_uncaptured.iter().map(|path| {
+            format!("{path} is too large or cannot be read, so checkpoints do not hold it")
+        }));
+        entry.number = self.archive.ledger().head().map_or(1, |head| head.number + 1);
+        entry.time = Timestamp::now();
+        entry.changes = summary.changes;
+        entry.step =
+            summary.significant && matches!(entry.kind, EntryKind::Action | EntryKind::Restore);
+        self.archive.append(Record::Entry(entry.clone().into()))?;
+        Ok(entry)
+    }
+}
