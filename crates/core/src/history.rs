@@ -59,6 +59,18 @@ pub struct Entry {
     pub shared: bool,
     /// What changed.
     pub changes: ChangeCounts,
+    /// The first of those changes, as many as were asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Change>,
+    /// Whether a git repository changed too, in more than its index.
+    #[serde(default)]
+    pub git: bool,
+    /// Whether a later entry has taken it back.
+    #[serde(default)]
+    pub undone: bool,
+    /// What Sandbar had to say about it, such as that a git hook was reverted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 /// What happened to a path.
@@ -110,6 +122,8 @@ pub struct LogQuery {
     pub since: Option<Timestamp>,
     /// Only those that changed one of these paths, or something under it.
     pub paths: Vec<OsText>,
+    /// Names up to this many of each entry's changes.
+    pub files: usize,
 }
 
 /// Some entries of a timeline. A checkpoint is given by its id, a prefix of that, or its name.
@@ -224,7 +238,7 @@ pub trait History: Send + Sync {
     /// Lists entries, newest first.
     async fn log(&self, query: &LogQuery) -> Result<Vec<Entry>>;
 
-    /// Finds a checkpoint's entry.
+    /// Finds a checkpoint's entry, and names up to [`Step::MAX_FILES`] of its changes.
     async fn entry(&self, checkpoint: &str) -> Result<Entry>;
 
     /// Compares two states, a file at a time, in the order of their paths.

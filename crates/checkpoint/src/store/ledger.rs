@@ -23,6 +23,9 @@ pub struct Stored {
     pub before: Option<Directory>,
     pub after: Directory,
     pub changes: ChangeCounts,
+    /// Whether a repository changed in more than its index.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub git: bool,
     /// Whether a plain `undo` stops at it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub step: bool,
@@ -47,7 +50,7 @@ pub struct Stored {
     /// What Sandbar took out of the workspace that no other state holds, each at its path.
     #[serde(default, skip_serializing_if = "is_default")]
     pub displaced: Option<Directory>,
-    /// What the review had to say.
+    /// What the user was told about it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notes: Vec<String>,
 }
@@ -73,6 +76,7 @@ impl Stored {
             before,
             after,
             changes: ChangeCounts::default(),
+            git: false,
             step: false,
             action: None,
             sandbox: None,
@@ -97,9 +101,22 @@ impl Stored {
     }
 
     pub fn to_entry(&self) -> Entry {
-        let Self { id, time, kind, label, sandbox, session, turn, ending, shared, changes, .. } =
-            self.clone();
-        Entry { id, time, kind, label, sandbox, session, turn, ending, shared, changes }
+        Entry {
+            id: self.id.clone(),
+            time: self.time,
+            kind: self.kind,
+            label: self.label.clone(),
+            sandbox: self.sandbox.clone(),
+            session: self.session.clone(),
+            turn: self.turn.clone(),
+            ending: self.ending,
+            shared: self.shared,
+            changes: self.changes,
+            files: Vec::new(),
+            git: self.git,
+            undone: false,
+            notes: self.notes.clone(),
+        }
     }
 }
 

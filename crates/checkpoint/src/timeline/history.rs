@@ -4,10 +4,10 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use sandbar_core::{
     DiffQuery, Entry, EntryKind, ErrorKind, FileDiff, History, LogQuery, Result, Rewind,
-    RewindOptions, Rewound, text,
+    RewindOptions, Rewound, Step, text,
 };
 
-use super::{Recorder, Timeline};
+use super::{Recorder, Timeline, select::Standing};
 use crate::{state::Scope, store::Stored};
 
 const MAX_NAME: usize = 200;
@@ -26,7 +26,11 @@ impl History for Timeline {
 
     async fn entry(&self, checkpoint: &str) -> Result<Entry> {
         let checkpoint = checkpoint.to_owned();
-        self.off_thread(move |recorder| Ok(recorder.archive.find(&checkpoint)?.to_entry())).await
+        self.off_thread(move |recorder| {
+            let standing = recorder.archive.find_standing(&checkpoint)?;
+            recorder.describe(&standing, &Scope::all(), Step::MAX_FILES)
+        })
+        .await
     }
 
     async fn diff(&self, query: &DiffQuery) -> Result<BoxStream<'static, Result<FileDiff>>> {
@@ -96,15 +100,25 @@ impl Recorder {
     fn log(&self, query: &LogQuery) -> Result<Vec<Entry>> {
         let scope = Scope::parse(&query.paths)?;
         let mut found = Vec::new();
-        for entry in self.archive.entries() {
-            let entry = entry?;
+        for standing in self.archive.standings() {
+            let standing = standing?;
+            let entry = &standing.entry;
             if query.limit == Some(found.len()) || query.since.is_some_and(|it| entry.time < it) {
                 break;
             }
-            if scope.is_all() || self.archive.touches(&entry, &scope)? {
-                found.push(entry.to_entry());
+            if scope.is_all() || self.archive.touches(entry, &scope)? {
+                found.push(self.describe(&standing, &scope, query.files)?);
             }
         }
         Ok(found)
+    }
+
+    fn describe(&self, standing: &Standing, scope: &Scope, max_files: usize) -> Result<Entry> {
+        let files = match standing.entry.files(&self.archive.objects, scope, max_files) {
+            // The log is needed most when there is damage to get around.
+            Err(error) if error.kind == ErrorKind::Corrupt => Vec::new(),
+            files => files?,
+        };
+        Ok(Entry { files, undone: standing.is_undone, ..standing.entry.to_entry() })
     }
 }

@@ -56,11 +56,26 @@ impl Summary {
 }
 
 impl Stored {
+    /// The first of its changes in `scope`. It reads no further than it must to find them.
+    pub(super) fn files(
+        &self,
+        objects: &Objects,
+        scope: &Scope,
+        max: usize,
+    ) -> Result<Vec<Change>> {
+        let ChangeCounts { added, modified, deleted } = self.changes;
+        let deltas = compare(objects, self.before.unwrap_or(Directory::NOTHING), self.after, scope);
+        let files =
+            deltas.map(|delta| delta.map(|it| it.to_change().filter(|_| !it.path.in_git())));
+        files
+            .filter_map(Result::transpose)
+            .take(max.min((added + modified + deleted) as usize))
+            .collect()
+    }
+
     pub(super) fn to_step(&self, objects: &Objects) -> Result<Step> {
-        let before = self.before.unwrap_or(Directory::NOTHING);
-        let Summary { changes, files, git, .. } =
-            Summary::of(objects, before, self.after, Step::MAX_FILES)?;
-        Ok(Step { id: self.id.clone(), changes, files, git })
+        let files = self.files(objects, &Scope::all(), Step::MAX_FILES)?;
+        Ok(Step { id: self.id.clone(), changes: self.changes, files, git: self.git })
     }
 }
 
@@ -180,7 +195,7 @@ impl Recorder {
         }));
         entry.number = self.archive.ledger().head().map_or(1, |head| head.number + 1);
         entry.time = Timestamp::now();
-        entry.changes = summary.changes;
+        (entry.changes, entry.git) = (summary.changes, summary.git);
         entry.step =
             summary.significant && matches!(entry.kind, EntryKind::Action | EntryKind::Restore);
         self.archive.append(Record::Entry(entry.clone().into()))?;

@@ -10,30 +10,35 @@ use crate::{
 };
 
 /// An entry, and how much of it later ones have taken back.
-struct Standing {
-    entry: Stored,
-    is_undone: bool,
+pub struct Standing {
+    pub entry: Stored,
+    pub is_undone: bool,
     undone_paths: Vec<TreePath>,
 }
 
 impl Archive {
     /// The entry with this name, or whose id starts with this.
     pub fn find(&self, checkpoint: &str) -> Result<Stored> {
+        Ok(self.find_standing(checkpoint)?.entry)
+    }
+
+    pub fn find_standing(&self, checkpoint: &str) -> Result<Standing> {
         let mut found = Vec::new();
-        for entry in self.entries() {
-            let entry = entry?;
+        for standing in self.standings() {
+            let standing = standing?;
+            let entry = &standing.entry;
             if entry.id.as_str() == checkpoint || (entry.is_named() && entry.label == checkpoint) {
-                return Ok(entry);
+                return Ok(standing);
             }
             if !checkpoint.is_empty() && entry.id.as_str().starts_with(checkpoint) {
-                found.push(entry);
+                found.push(standing);
             }
         }
         let shown = text::one_line(checkpoint);
         match (found.pop(), found.last()) {
             (Some(only), None) => Ok(only),
             (Some(one), Some(other)) => Err(ErrorKind::Usage
-                .error(format!("{shown} could be {} or {}", one.id, other.id))
+                .error(format!("{shown} could be {} or {}", one.entry.id, other.entry.id))
                 .hint("give more of the id")),
             (None, _) => Err(ErrorKind::NotFound
                 .error(format!("this workspace has no checkpoint {shown}"))
@@ -81,9 +86,8 @@ impl Archive {
     }
 
     fn to_undo_by_id(&self, checkpoint: &str, scope: &Scope) -> Result<Stored> {
-        let entry = self.find(checkpoint)?;
-        let mut standings = self.standings().flatten();
-        let why = if standings.find(|it| it.entry.id == entry.id).is_some_and(|it| it.is_undone) {
+        let Standing { entry, is_undone, .. } = self.find_standing(checkpoint)?;
+        let why = if is_undone {
             "has been undone already"
         } else if entry.before.is_none() {
             "is where history starts"
@@ -114,7 +118,7 @@ impl Archive {
     }
 
     /// An entry is undone if a later one reverses it, and is not undone itself.
-    fn standings(&self) -> impl Iterator<Item = Result<Standing>> {
+    pub fn standings(&self) -> impl Iterator<Item = Result<Standing>> {
         let (mut undone, mut partly) = (HashSet::new(), HashMap::<_, Vec<_>>::new());
         self.entries().map(move |entry| {
             let entry = entry?;
