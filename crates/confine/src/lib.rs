@@ -4,47 +4,58 @@
 //! that fill an empty root, and the variables that commands get. The local and the Docker driver
 //! both carry out that one plan. Making it runs no program.
 
+mod bounds;
+mod caches;
 mod cgroup;
 mod draft;
 mod host;
+mod layers;
+mod leads;
 mod plan;
+mod programs;
 mod project;
 mod scratch;
+mod secrets;
+mod settings;
 mod stage;
 mod system;
+mod toolchains;
 mod variables;
 
-use std::fs::File;
-
-use sandbar_core::{ErrorKind, Launch, Result};
+use sandbar_core::{Error, ErrorKind, Launch, Result};
 
 use crate::draft::Draft;
 pub use crate::{
     cgroup::{Cgroups, DEFAULT_PIDS, LimitWatch},
     host::Host,
+    layers::Lease,
     plan::{Base, Content, Layer, Plan, Right, Step, User},
+    scratch::remove_tree,
     variables::chosen as chosen_variables,
 };
-
-/// A claim on the cache layers that a plan names. Keep it for as long as they are mounted.
-#[derive(Debug, Default)]
-pub struct Lease(pub Option<File>);
 
 /// Makes the plan for a sandbox, and the directories that the plan mounts or mounts on.
 pub fn prepare(launch: &Launch, host: &Host, base: Base) -> Result<(Plan, Lease)> {
     let prepare = || {
-        let mut draft = Draft::new(launch, host);
+        let mut draft = Draft::new(launch, host, base)?;
+        let mut lease = Lease::default();
         project::add(&mut draft)?;
         if base == Base::Host {
             system::add(&mut draft);
+            lease = caches::add(&mut draft)?;
+            toolchains::add(&mut draft);
+            programs::add(&mut draft);
         }
-        variables::add(&mut draft, base);
-        let plan = draft.finish(base)?;
+        settings::add(&mut draft);
+        variables::add(&mut draft);
+        let plan = draft.finish()?;
         tracing::debug!("the plan for {}:\n{plan}", launch.id);
-        Ok((plan, Lease::default()))
+        Ok((plan, lease))
     };
-    prepare().map_err(|error: sandbar_core::Error| match error.kind {
-        ErrorKind::Usage => error,
-        _ => error.with_kind(ErrorKind::Sandbox),
+    prepare().map_err(|error: Error| match error.hint {
+        Some(_) => error,
+        None => error
+            .with_kind(ErrorKind::Sandbox)
+            .hint("check that Sandbar's home directory is writable and its disk is not full"),
     })
 }

@@ -8,6 +8,8 @@ use std::{
 use sandbar_core::{OsText, os_text};
 use serde::{Deserialize, Serialize};
 
+use crate::Host;
+
 /// Where a sandbox's programs come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Base {
@@ -36,6 +38,17 @@ pub struct Plan {
 impl Plan {
     /// The name that a sandbox has for itself.
     pub const HOSTNAME: &str = "sandbar";
+
+    /// Just enough of the host to run a program, for trying a driver out.
+    pub fn bare(host: &Host) -> Self {
+        Self { steps: crate::system::roots().collect(), ..Self::empty(Base::Host, host.user) }
+    }
+
+    pub(crate) fn empty(base: Base, user: User) -> Self {
+        let of_root = [Right::Chown, Right::DacOverride, Right::Fowner];
+        let rights = if user.uid == 0 { of_root.into() } else { Vec::new() };
+        Self { base, steps: Vec::new(), env: Vec::new(), user, rights }
+    }
 }
 
 /// One path in the sandbox, and what is there.
@@ -92,7 +105,8 @@ pub struct Layer {
 
 impl Layer {
     /// `userxattr` lets an ordinary user mount it. Without `volatile`, unmounting syncs the disk.
-    pub const OPTIONS: &str = "userxattr,volatile";
+    /// With an index, it could not be mounted while its last mount is still being taken down.
+    pub const OPTIONS: &str = "userxattr,volatile,index=off";
 }
 
 /// A user and a group, by number.

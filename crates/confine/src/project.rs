@@ -1,25 +1,93 @@
 //! The workspace, the sandbox's own directories, and what the user asked to see.
 
-use std::fs;
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
-use sandbar_core::{Context, Result};
+use sandbar_core::{Context, ErrorKind, OsText, Result, Workspace};
 
-use crate::{Content, draft::Draft, scratch::Scratch, stage::cannot_make};
+use crate::{
+    Base, Content,
+    bounds::{Lost, is_real, read_small},
+    draft::Draft,
+    host::tidy,
+    stage::cannot_make,
+};
+
+/// A driver makes these itself.
+const KERNEL_DIRECTORIES: &[&str] = &["/proc", "/sys", "/dev"];
 
 pub(crate) fn add(draft: &mut Draft) -> Result<()> {
     let launch = draft.launch;
-    let git_dir = launch.workspace.git_dir.iter().map(|path| path.as_path());
+    let git_dir = launch.workspace.git_dir.iter().map(OsText::as_path);
     for root in git_dir.chain([launch.workspace.root.as_path()]) {
+        if !is_real(root) {
+            let message = format!("{} is missing, or has become a link", OsText::from(root));
+            return Err(ErrorKind::Sandbox.error(message).hint("put the directory back"));
+        }
         draft.put(root, Content::Writable(root.to_owned()));
     }
-    for (name, path) in [("home", draft.home.clone()), ("tmp", "/tmp".into())] {
-        let source = launch.state_dir.join(name);
-        let source = Scratch::open(&source).and_then(|_| fs::canonicalize(&source));
-        draft.put(&path, Content::Writable(source.context(|| cannot_make(&path))?));
+    let frozen = launch.read_only.iter().cloned().chain(other_worktrees(&launch.workspace));
+    for path in frozen.filter(|path| is_real(path)) {
+        draft.put(&path, Content::ReadOnly(path.clone()));
     }
-    for path in &launch.spec.mounts {
-        let source = fs::canonicalize(path.as_path()).context(|| format!("cannot mount {path}"))?;
-        draft.put(path.as_path(), Content::ReadOnly(source));
+
+    draft.put_private(&draft.home.clone(), "home")?;
+    let var_tmp = (draft.base == Base::Host).then_some(("/var/tmp", "var-tmp"));
+    for (path, name) in [("/tmp", "tmp")].into_iter().chain(var_tmp) {
+        draft.put_private(Path::new(path), name)?;
+        fs::set_permissions(draft.state_dir.join(name), Permissions::from_mode(0o1777))
+            .context(|| cannot_make(Path::new(path)))?;
+    }
+    launch.spec.mounts.iter().try_for_each(|path| mount(draft, path))
+}
+
+/// Git's records of the worktrees that the sandbox cannot see. It would take them for deleted.
+fn other_worktrees(workspace: &Workspace) -> impl Iterator<Item = PathBuf> {
+    let git_dir = workspace.git_dir.as_ref().map(|path| path.as_path().to_owned());
+    let records = git_dir.unwrap_or_else(|| workspace.root.join(".git")).join("worktrees");
+    let records = fs::read_dir(records).into_iter().flatten().flatten();
+    records.map(|entry| entry.path()).filter(|record| {
+        read_small(&record.join("gitdir")).is_some_and(|pointer| {
+            let tree = tidy(&record.join(pointer.trim_end_matches(['\n', '\r'])));
+            !tree.starts_with(&workspace.root) && tree.exists()
+        })
+    })
+}
+
+fn mount(draft: &mut Draft, path: &OsText) -> Result<()> {
+    let refuse = |why: &str, hint: &str| {
+        Err(ErrorKind::Usage.error(format!("cannot mount {path}: {why}")).hint(hint))
+    };
+    let found = match draft.bounds.find(path.as_path()) {
+        Ok(found) => found,
+        Err(Lost::Workspace(inside)) if is_real(&inside) => {
+            draft.put(&inside, Content::ReadOnly(inside.clone()));
+            return Ok(());
+        }
+        Err(Lost::Workspace(_)) => {
+            let why = "it is in the workspace, where it is missing or a link that commands control";
+            return refuse(why, "give --mount the path that it should lead to");
+        }
+        Err(Lost::Hidden) => {
+            return refuse("it holds Sandbar's own data", "copy what you need out of it");
+        }
+        Err(Lost::Missing(cause)) => {
+            return refuse(&cause.to_string(), "give --mount a file or directory that exists");
+        }
+    };
+    let (real, home) = (found.real.as_path(), draft.bounds.home.as_deref());
+    if ["/", "/tmp", "/var/tmp"].iter().any(|own| real == *own) || Some(real) == home {
+        return refuse("the sandbox has its own", "mount what you need from inside it");
+    }
+    if KERNEL_DIRECTORIES.iter().any(|own| real.starts_with(own)) {
+        return refuse("the sandbox has its own", "only ordinary files can be mounted");
+    }
+    match draft.base {
+        Base::Host => draft.show(&found),
+        Base::Image => draft.put(tidy(path.as_path()), Content::ReadOnly(found.real)),
     }
     Ok(())
 }

@@ -58,6 +58,35 @@ impl Scratch {
     }
 }
 
+/// Removes a tree that a sandbox or an overlay has written, even the directories that it locked.
+/// It is no error if there is nothing at `path`.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    match std::fs::remove_dir(path).or_else(|_| std::fs::remove_dir_all(path)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::NotADirectory => std::fs::remove_file(path),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+            unlock(path).and_then(|()| std::fs::remove_dir_all(path))
+        }
+        result => result,
+    }
+}
+
+fn unlock(top: &Path) -> io::Result<()> {
+    let mut waiting = vec![top.to_owned()];
+    while let Some(directory) = waiting.pop() {
+        // An empty directory that a container engine left can be removed, though not opened.
+        if fs::chmod(&directory, Mode::RWXU).is_err() {
+            std::fs::remove_dir(directory)?;
+            continue;
+        }
+        for entry in std::fs::read_dir(directory)? {
+            let entry = entry?;
+            waiting.extend(entry.file_type()?.is_dir().then(|| entry.path()));
+        }
+    }
+    Ok(())
+}
+
 fn enter(parent: impl std::os::fd::AsFd + Copy, name: &OsStr) -> io::Result<OwnedFd> {
     let create = || fs::mkdirat(parent, name, Mode::from(0o755));
     match fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW) {

@@ -1,13 +1,14 @@
 //! Puts a plan's files, links and mount points on disk, so that only mounting is left to do.
 
 use std::{
+    collections::BTreeSet,
     fs, io,
     path::{Path, PathBuf},
 };
 
 use sandbar_core::{Context, OsText, Result};
 
-use crate::{Base, Content, Plan, Step, scratch::Scratch};
+use crate::{Base, Content, Plan, Step, remove_tree, scratch::Scratch};
 
 impl Plan {
     /// Writes into `root` all that lies in no mount: files, links, and points to mount on.
@@ -18,43 +19,73 @@ impl Plan {
     /// The same view by mounts alone, for a driver that cannot write into the root. What is not a
     /// mount already is staged in `directory`, which is emptied first.
     pub fn mounts(&self, directory: &Path) -> Result<Vec<Step>> {
-        let etc = Path::new("/etc");
-        let whole_etc = |step: &Step| self.base == Base::Host && step.path.starts_with(etc);
-        let staged = |path: &Path| Step {
-            path: path.to_owned(),
-            content: Content::ReadOnly(directory.join(relative(path))),
+        // Over an empty root, a whole top-level directory such as `/etc` is staged as one mount.
+        let unit = |step: &Step| match self.base {
+            Base::Host => step.path.iter().take(2).collect(),
+            Base::Image => step.path.clone(),
         };
-        let _ = fs::remove_dir_all(directory);
-        self.stage_where(directory, |step| whole_etc(step) || step.content.source().is_none())?;
+        let is_top_link =
+            |step: &Step| matches!(step.content, Content::Link(_)) && step.path.iter().count() == 2;
+        let (mut mounts, loose): (Vec<_>, Vec<_>) =
+            self.steps.iter().cloned().partition(|step| step.content.source().is_some());
+        let loose = loose.iter().filter(|step| self.holder(step).is_none());
+        let (links, files): (Vec<_>, Vec<_>) = loose.partition(|step| is_top_link(step));
+        let units: BTreeSet<PathBuf> = files.into_iter().map(unit).collect();
 
-        let mut mounts = Vec::from_iter((self.base == Base::Host).then(|| staged(etc)));
-        for step in &self.steps {
-            match &step.content {
-                content if content.source().is_some() => mounts.push(step.clone()),
-                _ if whole_etc(step) || self.holder(step).is_some() => {}
-                Content::Link(_) => mounts.extend(fs::canonicalize(&step.path).map(|source| {
-                    Step { path: step.path.clone(), content: Content::ReadOnly(source) }
-                })),
-                _ => mounts.push(staged(&step.path)),
-            }
-        }
+        remove_tree(directory).context(|| cannot_make(directory))?;
+        self.stage_where(directory, |step| units.contains(&unit(step)))?;
+        mounts.extend(units.into_iter().map(|path| Step {
+            content: Content::ReadOnly(directory.join(relative(&path))),
+            path,
+        }));
+        mounts.extend(links.into_iter().flat_map(|link| self.through(link)));
+        mounts.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(mounts)
     }
 
+    /// The read-only mounts that show, at a link's own path, what the link leads to.
+    fn through(&self, link: &Step) -> Vec<Step> {
+        let Ok(target) = fs::canonicalize(&link.path) else { return Vec::new() };
+        let mounts = self.steps.iter().filter_map(|step| match &step.content {
+            Content::ReadOnly(source) => Some((&step.path, source)),
+            _ => None,
+        });
+        let around = mounts.clone().rev().find_map(|(path, source)| {
+            Some((link.path.clone(), source.join(target.strip_prefix(path).ok()?)))
+        });
+        let within = mounts.filter(|(path, _)| **path != target).filter_map(|(path, source)| {
+            Some((link.path.join(path.strip_prefix(&target).ok()?), source.clone()))
+        });
+        let steps = around.into_iter().chain(within);
+        steps.map(|(path, source)| Step { path, content: Content::ReadOnly(source) }).collect()
+    }
+
     /// Does the same as [`stage`](Self::stage) for what lies in the sandbox's own directories.
-    pub(crate) fn stage_scratch(&self, state_dir: &Path) -> Result<()> {
+    ///
+    /// A command may edit the settings in its home. In a sandbox that is `kept` they stay as it
+    /// left them, until the host's change.
+    pub(crate) fn stage_scratch(&self, state_dir: &Path, kept: bool) -> Result<()> {
+        let is_text = |step: &&Step| matches!(step.content, Content::Text(_));
+        let record = state_dir.join("settings");
+        let texts =
+            kept.then(|| format!("{:?}", Vec::from_iter(self.steps.iter().filter(is_text))));
+        let unchanged = kept && fs::read_to_string(&record).ok() == texts;
         for step in &self.steps {
             if let Some(holder) = self.holder(step)
                 && let Some(source) = holder.content.source()
                 && source.starts_with(state_dir)
                 && let Ok(inside) = step.path.strip_prefix(&holder.path)
+                && !(unchanged && is_text(&step) && source.join(inside).exists())
             {
                 Scratch::open(source)
                     .and_then(|scratch| put(&scratch, inside, &step.content))
                     .context(|| cannot_make(&step.path))?;
             }
         }
-        Ok(())
+        match texts {
+            Some(texts) if !unchanged => fs::write(&record, texts).context(|| cannot_make(&record)),
+            _ => Ok(()),
+        }
     }
 
     fn stage_where(&self, root: &Path, wanted: impl Fn(&Step) -> bool) -> Result<()> {

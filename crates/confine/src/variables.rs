@@ -1,17 +1,132 @@
-//! The variables that commands get.
+//! The variables that commands get: a list of the caller's, those that the user chose, and no more.
 
-use std::ffi::OsString;
+use std::{env, ffi::OsString, path::Path};
 
 use sandbar_core::SandboxSpec;
 
-use crate::{Base, Host, draft::Draft};
+use crate::{Base, Host, draft::Draft, secrets, system::Account};
 
-pub(crate) fn add(draft: &mut Draft, base: Base) {
-    draft.env.insert("HOME".into(), draft.home.clone().into());
-    if base == Base::Host {
-        draft.env.extend(draft.host.var("PATH").map(|path| ("PATH".into(), path.into())));
+/// These hold for any image too. A `*` stands for anything.
+const EVERYWHERE: &[&str] = &[
+    "CI",
+    "COLORTERM",
+    "NO_COLOR",
+    "SOURCE_DATE_EPOCH",
+    "TERM",
+    "TZ",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_AUTHOR_NAME",
+    "GIT_COMMITTER_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "EMAIL",
+    // Where packages come from.
+    "CARGO_REGISTRIES_*_INDEX",
+    "CARGO_REGISTRIES_*_PROTOCOL",
+    "GONOPROXY",
+    "GONOSUMDB",
+    "GOPRIVATE",
+    "GOPROXY",
+    "GOSUMDB",
+    "NPM_CONFIG_REGISTRY",
+    "npm_config_registry",
+    "PIP_DEFAULT_TIMEOUT",
+    "PIP_DISABLE_PIP_VERSION_CHECK",
+    "PIP_EXTRA_INDEX_URL",
+    "PIP_INDEX_URL",
+    "PIP_NO_INDEX",
+    "PIP_TRUSTED_HOST",
+    "UV_DEFAULT_INDEX",
+    "UV_EXTRA_INDEX_URL",
+    "UV_INDEX",
+    "UV_INDEX_URL",
+    "UV_NATIVE_TLS",
+];
+
+/// These choose among the host's locales and toolchains, or decide what those build.
+const WITH_THE_HOSTS_PROGRAMS: &[&str] = &[
+    "LANG",
+    "LANGUAGE",
+    "LC_*",
+    "LOCALE_ARCHIVE",
+    "SHELL",
+    "ASDF_*_VERSION",
+    "CONDA_DEFAULT_ENV",
+    "NODE_ENV",
+    "NODE_PATH",
+    "PYENV_VERSION",
+    "PYTHONDONTWRITEBYTECODE",
+    "PYTHONPATH",
+    "PYTHONUNBUFFERED",
+    "RBENV_VERSION",
+    "UV_PYTHON",
+    "CARGO_BUILD_JOBS",
+    "CARGO_BUILD_TARGET",
+    "CARGO_INCREMENTAL",
+    "CARGO_PROFILE_*",
+    "RUSTDOCFLAGS",
+    "RUSTFLAGS",
+    "RUSTUP_AUTO_INSTALL",
+    "RUSTUP_TOOLCHAIN",
+    "RUST_BACKTRACE",
+    "CGO_ENABLED",
+    "GOARCH",
+    "GOFLAGS",
+    "GOOS",
+    "GOTOOLCHAIN",
+    "AR",
+    "CC",
+    "CFLAGS",
+    "CPPFLAGS",
+    "CXX",
+    "CXXFLAGS",
+    "LDFLAGS",
+];
+
+/// These name certificates, packages or libraries of the host, which are shown with them.
+const WITH_THEIR_PATHS: &[&str] = &[
+    "CARGO_HTTP_CAINFO",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NIX_SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "PIP_FIND_LINKS",
+    "UV_FIND_LINKS",
+    "CPATH",
+    "LD_LIBRARY_PATH",
+    "LIBRARY_PATH",
+    "PKG_CONFIG_PATH",
+];
+
+pub(crate) fn add(draft: &mut Draft) {
+    let (host, borrowed) = (draft.host, draft.base == Base::Host);
+    for (name, value) in &host.env {
+        let Some((name, text)) = name.to_str().zip(value.to_str()) else { continue };
+        let with_path = borrowed && listed(WITH_THEIR_PATHS, name);
+        if with_path {
+            env::split_paths(value).for_each(|path| show_data(draft, &path));
+        }
+        if with_path
+            || listed(EVERYWHERE, name)
+            || borrowed && listed(WITH_THE_HOSTS_PROGRAMS, name)
+        {
+            draft.set(name, secrets::redact(text));
+        }
     }
-    draft.env.extend(chosen(&draft.launch.spec, draft.host));
+    draft.set("HOME", draft.home.clone());
+    // The cache and the project are different mounts, so uv could only warn and then copy.
+    draft.set("UV_LINK_MODE", "copy");
+    if borrowed {
+        let name = Account::of(host).name;
+        draft.set("USER", &name);
+        draft.set("LOGNAME", &name);
+    }
+    for (name, value) in chosen(&draft.launch.spec, host) {
+        draft.set(name, value);
+    }
 }
 
 /// The variables that `--env` names. One with no value takes the caller's, if there is one.
@@ -20,4 +135,30 @@ pub fn chosen(spec: &SandboxSpec, host: &Host) -> impl Iterator<Item = (OsString
         let value = value.as_ref().map(|value| &value.0).or_else(|| host.env.get(&name.0))?;
         Some((name.0.clone(), value.clone()))
     })
+}
+
+/// Whether `name` matches one of `patterns`, in which one `*` may stand for anything.
+pub(crate) fn listed(patterns: &[&str], name: &str) -> bool {
+    patterns.iter().any(|pattern| match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => *pattern == name,
+    })
+}
+
+/// Shows the certificates, packages or libraries that one of the user's settings names.
+pub(crate) fn show_data(draft: &mut Draft, path: &Path) {
+    let Ok(found) = draft.bounds.find(path) else { return };
+    if draft.base != Base::Host || path.is_relative() {
+        return;
+    }
+    if draft.shows(&found.real) {
+        draft.alias(&found);
+    } else if let Some(text) = secrets::certificates(&found.real) {
+        // A bundle is often kept with, or in the same file as, a private key.
+        draft.put(&found.real, crate::Content::Text(text));
+        draft.alias(&found);
+    } else if found.real.is_dir() && draft.bounds.borrow(path).is_some() {
+        secrets::hide_among_libraries(draft, &found.real);
+        draft.show(&found);
+    }
 }

@@ -1,0 +1,179 @@
+//! Which of the host's paths a plan may rely on, and which it may never show unasked.
+//!
+//! Commands write to the workspace, so a path that so much as passes through it could lead
+//! anywhere at the next start. Every path that a plan borrows is found here, a link at a time.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    os::unix::fs::OpenOptionsExt,
+    path::{Component, Path, PathBuf},
+};
+
+use rustix::{fs::OFlags, io::Errno};
+use sandbar_core::Launch;
+
+use crate::{Host, host::tidy};
+
+const MAX_LINKS: usize = 40;
+const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+
+/// Nothing in these is borrowed because a variable or a link happens to lead there.
+const SEALED: &[&str] = &["/proc", "/sys", "/dev", "/run", "/etc", "/boot"];
+const SEALED_IN_HOME: &[&str] = &[
+    ".ssh",
+    ".gnupg",
+    ".aws",
+    ".azure",
+    ".kube",
+    ".docker",
+    ".password-store",
+    ".pki",
+    ".mozilla",
+    ".config/gcloud",
+    ".config/gh",
+    ".local/share/keyrings",
+    ".local/state",
+];
+
+/// These hold a bit of everything. A part of one may be borrowed, but never the whole.
+const MIXED: &[&str] = &["/tmp", "/var/tmp", "/var/lib", "/home", "/root", "/opt", "/srv", "/mnt"];
+const MIXED_IN_HOME: &[&str] =
+    &[".cache", ".cargo", ".gem", ".gradle", ".m2", ".npm", ".local/share/uv"];
+const MIXED_VARIABLES: &[&str] = &[
+    "CARGO_HOME",
+    "GRADLE_USER_HOME",
+    "TMPDIR",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+];
+
+/// Something on the host.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Found {
+    /// Its path, with no link in it.
+    pub real: PathBuf,
+    /// The other spellings that were met on the way there.
+    pub aliases: Vec<PathBuf>,
+}
+
+/// Why a path leads to nothing that a plan may use.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Lost {
+    /// It enters the workspace, and this is where it would go from there.
+    Workspace(PathBuf),
+    /// It enters one of Sandbar's own directories.
+    Hidden,
+    Missing(Errno),
+}
+
+pub(crate) struct Bounds {
+    /// The caller's home, with links resolved, if they have one outside the workspace.
+    pub home: Option<PathBuf>,
+    pub hidden: Vec<PathBuf>,
+    writable: Vec<PathBuf>,
+    sealed: Vec<PathBuf>,
+    mixed: Vec<PathBuf>,
+}
+
+impl Bounds {
+    pub fn new(launch: &Launch, host: &Host) -> Self {
+        let git_dir = launch.workspace.git_dir.iter().map(|path| path.as_path().to_owned());
+        let mut bounds = Self {
+            home: None,
+            hidden: Vec::new(),
+            writable: git_dir.chain([launch.workspace.root.clone()]).collect(),
+            sealed: SEALED.iter().map(PathBuf::from).collect(),
+            mixed: MIXED.iter().map(PathBuf::from).collect(),
+        };
+        let real = |path: PathBuf| bounds.find(&path).map_or(path, |found| found.real);
+        let home = host.path("HOME").and_then(|home| bounds.find(&home).ok());
+        let home = home.map(|found| found.real).filter(|home| {
+            home.parent().is_some() && home.is_dir() && !bounds.is_sealed(home) && home != "/tmp"
+        });
+        let in_home = |names: &'static [&str]| {
+            home.iter().flat_map(move |home| names.iter().map(|name| home.join(name)))
+        };
+        let sealed = in_home(SEALED_IN_HOME).chain(host.path("XDG_RUNTIME_DIR"));
+        let sealed: Vec<_> = sealed.flat_map(|path| [path.clone(), real(path)]).collect();
+        let named = MIXED_VARIABLES.iter().filter_map(|name| host.path(name));
+        let mixed: Vec<_> = in_home(MIXED_IN_HOME).chain(named).map(real).collect();
+        let own = launch.hidden.iter().chain([&launch.state_dir, &launch.cache_dir]);
+        bounds.hidden = own.cloned().map(real).collect();
+        bounds.sealed.extend(sealed);
+        bounds.mixed.extend(mixed);
+        Self { home, ..bounds }
+    }
+
+    /// Follows an absolute path to its end, unless a command could have had a say in that.
+    pub fn find(&self, path: &Path) -> Result<Found, Lost> {
+        let (mut path, mut aliases) = (path.to_owned(), Vec::new());
+        for _ in 0..MAX_LINKS {
+            match self.follow_first_link(&path)? {
+                (real, false) => return Ok(Found { real, aliases }),
+                (next, true) => aliases.push(tidy(&std::mem::replace(&mut path, next))),
+            }
+        }
+        Err(Lost::Missing(Errno::LOOP))
+    }
+
+    /// The path with its first link replaced, and whether there was one.
+    fn follow_first_link(&self, path: &Path) -> Result<(PathBuf, bool), Lost> {
+        let (mut walked, mut rest) = (PathBuf::from("/"), path.components());
+        while let Some(part) = rest.next() {
+            match part {
+                Component::Normal(name) => walked.push(name),
+                Component::ParentDir => drop(walked.pop()),
+                _ => continue,
+            }
+            if self.writable.contains(&walked) {
+                return Err(Lost::Workspace(walked.join(rest).components().collect()));
+            }
+            if self.hidden.contains(&walked) {
+                return Err(Lost::Hidden);
+            }
+            match fs::read_link(&walked).map_err(|error| Errno::from_io_error(&error)) {
+                Ok(target) => {
+                    walked.pop();
+                    return Ok((walked.join(target).join(rest).components().collect(), true));
+                }
+                Err(Some(Errno::INVAL)) => {}
+                Err(errno) => return Err(Lost::Missing(errno.unwrap_or(Errno::NOENT))),
+            }
+        }
+        Ok((walked, false))
+    }
+
+    /// Finds something that may be shown although the user did not ask for it.
+    pub fn borrow(&self, path: &Path) -> Option<Found> {
+        let found = self.find(path).ok().filter(|_| path.is_absolute())?;
+        let mut never_whole = self.sealed.iter().chain(&self.mixed).chain(&self.writable);
+        let too_wide = never_whole.any(|inner| inner.starts_with(&found.real));
+        (!too_wide && !self.is_sealed(&found.real)).then_some(found)
+    }
+
+    fn is_sealed(&self, real: &Path) -> bool {
+        self.sealed.iter().any(|sealed| real.starts_with(sealed))
+    }
+
+    /// Reads one of the user's settings files, unless a command could have written it.
+    pub fn read(&self, path: &Path) -> Option<String> {
+        read_small(&self.find(path).ok()?.real)
+    }
+}
+
+/// Reads a small regular file as text. It follows no last link, and does not wait on a pipe.
+pub(crate) fn read_small(path: &Path) -> Option<String> {
+    let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK).bits().cast_signed();
+    let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
+    let size = file.metadata().ok().filter(fs::Metadata::is_file)?.len();
+    let mut bytes = Vec::with_capacity(size.min(MAX_SETTINGS_BYTES) as usize + 1);
+    file.take(MAX_SETTINGS_BYTES).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+}
+
+/// Whether a path exists and has no link in it.
+pub(crate) fn is_real(path: &Path) -> bool {
+    fs::canonicalize(path).is_ok_and(|real| real == path)
+}
