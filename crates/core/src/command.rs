@@ -35,7 +35,7 @@ pub struct Command {
     pub stdin: bool,
     /// Sends its stderr to its stdout, which keeps the two in order.
     pub merge_output: bool,
-    /// Gives it a terminal, for all three streams.
+    /// Gives it a terminal, for stdin and stdout.
     pub terminal: Option<TerminalSize>,
     /// Ends it, and all that it started, after this long.
     pub timeout: Option<Duration>,

@@ -1,9 +1,13 @@
 //! The guest's side of its reapers: it forks them, gives them orders, and keeps the idle ones.
 
 use std::{
+    fs::File,
     io::{self, IoSlice},
     mem::MaybeUninit,
-    os::fd::{AsFd, BorrowedFd},
+    os::{
+        fd::{AsFd, BorrowedFd},
+        unix::fs::FileExt,
+    },
 };
 
 use parking_lot::Mutex;
@@ -25,12 +29,15 @@ use crate::{
 };
 
 const MAX_IDLE: usize = 4;
+const OOM_SCORE: &str = "/proc/self/oom_score_adj";
 
 pub struct Reapers {
     idle: Mutex<Vec<Reaper>>,
     /// The guest's rightful children. Any other is what a killed reaper left.
     children: Mutex<Vec<Pid>>,
     root_helper: Option<std::os::unix::net::UnixStream>,
+    /// The guest's `oom_score_adj`, opened while it may be, and what it holds.
+    oom_score: Option<(File, Vec<u8>)>,
 }
 
 pub struct Reaper {
@@ -42,8 +49,14 @@ pub struct Reaper {
 impl Reapers {
     /// Must be called while the guest is still root, if it was started as root.
     pub fn new(setup: &GuestSetup) -> Result<Self> {
-        let mut reapers =
-            Self { idle: Mutex::default(), children: Mutex::default(), root_helper: None };
+        let oom_score =
+            File::options().write(true).open(OOM_SCORE).ok().zip(std::fs::read(OOM_SCORE).ok());
+        let mut reapers = Self {
+            idle: Mutex::default(),
+            children: Mutex::default(),
+            root_helper: None,
+            oom_score,
+        };
         if let Some(owner) = setup.user {
             let directories = [Some(setup.workspace.0.clone().into()), std::env::home_dir()];
             let belongings =
@@ -95,11 +108,20 @@ impl Reapers {
         tree::kill_all_but(&children);
     }
 
+    /// Makes what `fork` forks the kernel's first choice when memory runs out, before the guest.
+    fn expendable<T>(&self, fork: impl FnOnce() -> T) -> T {
+        let Some((file, usual)) = &self.oom_score else { return fork() };
+        let _ = file.write_at(b"500", 0);
+        let forked = fork();
+        let _ = file.write_at(usual, 0);
+        forked
+    }
+
     fn fork(&self, root: bool) -> Result<Reaper> {
         let (near, far) = std::os::unix::net::UnixStream::pair()?;
         let pid = match (root, &self.root_helper) {
             (false, _) => Some(
-                sys::fork(far.into(), |socket| reaper::run(socket, None))
+                self.expendable(|| sys::fork(far.into(), |socket| reaper::run(socket, None)))
                     .context(|| "cannot start a process in the sandbox")?,
             ),
             (true, Some(helper)) => {

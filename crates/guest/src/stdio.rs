@@ -40,11 +40,12 @@ impl Stdio {
             pty::unlockpt(&ours)?;
             let theirs = pty::ioctl_tiocgptpeer(&ours, flags)?;
             resize(ours.as_fd(), size)?;
+            let (stderr, their_stderr) = Source::stderr(command, &theirs)?;
             return Ok(Self {
-                theirs: [theirs.try_clone()?, theirs.try_clone()?, theirs],
+                theirs: [theirs.try_clone()?, theirs, their_stderr],
                 input: Some(Sink(watched(ours.try_clone()?, Interest::WRITABLE)?)),
                 stdout: Source::new(ours.try_clone()?)?,
-                stderr: Source(None),
+                stderr,
                 terminal: Some(ours),
             });
         }
@@ -55,10 +56,7 @@ impl Stdio {
             (File::open("/dev/null")?.into(), None)
         };
         let (stdout, their_stdout) = Source::pipe()?;
-        let (stderr, their_stderr) = match command.merge_output {
-            true => (Source(None), their_stdout.try_clone()?),
-            false => Source::pipe()?,
-        };
+        let (stderr, their_stderr) = Source::stderr(command, &their_stdout)?;
         Ok(Self {
             theirs: [stdin, their_stdout, their_stderr],
             input,
@@ -85,6 +83,14 @@ impl Source {
     fn pipe() -> io::Result<(Self, OwnedFd)> {
         let (ours, theirs) = pipe_with(PipeFlags::CLOEXEC)?;
         Ok((Self::new(ours)?, theirs))
+    }
+
+    fn stderr(command: &Command, their_stdout: &OwnedFd) -> io::Result<(Self, OwnedFd)> {
+        if command.merge_output {
+            Ok((Self(None), their_stdout.try_clone()?))
+        } else {
+            Self::pipe()
+        }
     }
 
     /// Waits for output. Once the stream has closed, it waits for ever.

@@ -1,0 +1,271 @@
+//! A sandbox whose every action is bracketed by checkpoints.
+//!
+//! Each action runs in a task of its own, so that it is recorded even if its caller goes away.
+
+use std::{future::Future, net::SocketAddr, path::Path, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use sandbar_checkpoint::{OpenAction, Outcome, Timeline};
+use sandbar_core::{
+    Action, ActionId, ByteStream, Command, Context, Control, Ending, ErrorKind, Exit, Instance,
+    Output, OutputStream, Process, Result, Sandbox, SandboxId, Workspace, Written,
+};
+use tokio::{
+    sync::{OnceCell, mpsc, oneshot},
+    time::{Instant, sleep},
+};
+use tokio_util::task::TaskTracker;
+
+use crate::{
+    blocking,
+    egress::Egress,
+    following::{Commands, Followed},
+};
+
+/// How long a command runs before the keeper looks at what it is doing, and how often from then on.
+const FIRST_LOOK: Duration = Duration::from_millis(300);
+const NEXT_LOOK: Duration = Duration::from_millis(100);
+/// How long writes must have stopped to count as a pause.
+const PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Bracketed(pub Arc<Parts>);
+
+pub struct Parts {
+    pub id: SandboxId,
+    pub workspace: Workspace,
+    pub instance: Box<dyn Instance>,
+    pub guest: Arc<dyn Sandbox>,
+    pub timeline: Option<Timeline>,
+    pub egress: Option<Arc<Egress>>,
+    pub commands: Arc<Commands>,
+    /// The open actions.
+    pub actions: TaskTracker,
+    pub watching: OnceCell<()>,
+}
+
+/// An open action, or nothing where checkpoints are off.
+#[derive(Clone)]
+struct Open(Option<Arc<OpenAction>>);
+
+impl Open {
+    async fn with<T: Default + Send + 'static>(
+        &self,
+        call: impl FnOnce(&OpenAction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let Some(open) = self.0.clone() else { return Ok(T::default()) };
+        blocking(move || call(&open)).await
+    }
+}
+
+impl Parts {
+    /// Starts the watcher. Without one a capture scans, and is just as right.
+    pub async fn watch(&self) {
+        let Some(timeline) = self.timeline.clone() else { return };
+        let start = async || {
+            if let Err(error) = blocking(move || timeline.watch()).await {
+                tracing::debug!(%error, "cannot watch the workspace");
+            }
+        };
+        self.watching.get_or_init(start).await;
+    }
+
+    async fn begin(&self, action: &Action) -> Result<Open> {
+        if self.actions.is_closed() {
+            return Err(ErrorKind::Sandbox.error(format!("{} is stopping", self.id)));
+        }
+        let Some(timeline) = self.timeline.clone() else { return Ok(Open(None)) };
+        let (action, id) = (action.clone(), self.id.clone());
+        let open = blocking(move || timeline.begin(&action, &id)).await;
+        Ok(Open(Some(Arc::new(
+            open.context(|| "nothing was run, since the checkpoint before it failed")?,
+        ))))
+    }
+
+    async fn start(&self, action: &Action, mut command: Command) -> Result<(Open, OutputStream)> {
+        let open = self.begin(action).await?;
+        if let Some(egress) = &self.egress {
+            command.env.splice(..0, egress.variables(&action.label));
+        }
+        match self.guest.spawn(action, &command).await {
+            Ok(output) => Ok((open, output)),
+            Err(error) => open.with(|open| open.finish(None)).await.and(Err(error)),
+        }
+    }
+
+    /// Records a command's changes until the last of its processes has gone.
+    async fn follow(
+        &self,
+        id: &ActionId,
+        command: &Followed,
+        open: Open,
+        mut exits: mpsc::Receiver<Exit>,
+        mut at_pauses: bool,
+    ) {
+        let gone = async {
+            // A quick command's reader sees the end first, and then the guest need not be asked.
+            sleep(Duration::from_millis(20)).await;
+            self.guest.wait(id).await.ok().and_then(|process| process.ending)
+        };
+        let mut gone = std::pin::pin!(gone);
+        let (mut next_look, mut last_write) = (FIRST_LOOK, None);
+        let ending: Option<Ending> = loop {
+            tokio::select! {
+                Some(Exit { ending, lingers, .. }) = exits.recv() => {
+                    if !lingers {
+                        break Some(ending);
+                    }
+                    self.settle(command, open.with(move |open| open.step(Some(ending))).await).await;
+                    at_pauses = true;
+                }
+                ending = &mut gone => break ending,
+                () = sleep(next_look), if self.timeline.is_some() => {
+                    next_look = NEXT_LOOK;
+                    self.watch().await;
+                    match look(&open, at_pauses, &mut last_write).await {
+                        Ok(outcome) => tell(command, outcome),
+                        Err(error) => command.tell(Output::Note(format!("a checkpoint failed: {error}"))),
+                    }
+                }
+            }
+        };
+        self.settle(command, open.with(move |open| open.finish(ending)).await).await;
+    }
+
+    async fn settle(&self, command: &Followed, outcome: Result<Outcome>) {
+        for note in self.instance.limits_reached().await {
+            command.tell(Output::Note(note));
+        }
+        let outcome = outcome.context(|| "the command ran, but the checkpoint after it failed");
+        command.set_recorded(outcome.map(|outcome| tell(command, outcome)));
+    }
+}
+
+/// Reviews what is being written, and makes a step of it once the writing has paused.
+async fn look(open: &Open, at_pauses: bool, last_write: &mut Option<Instant>) -> Result<Outcome> {
+    if open.with(OpenAction::is_changing).await? {
+        *last_write = Some(Instant::now());
+        open.with(OpenAction::review).await
+    } else if last_write.take_if(|time| at_pauses && time.elapsed() >= PAUSE).is_some() {
+        open.with(|open| open.step(None)).await
+    } else {
+        Ok(Outcome::default())
+    }
+}
+
+fn tell(command: &Followed, outcome: Outcome) {
+    outcome.notes.into_iter().for_each(|note| command.tell(Output::Note(note)));
+    command.add_steps(outcome.steps);
+}
+
+impl Bracketed {
+    /// Brackets a write, whose entry holds only its own path.
+    async fn edit<F>(
+        &self,
+        action: &Action,
+        write: impl FnOnce(Arc<dyn Sandbox>, Action) -> F + Send + 'static,
+    ) -> Result<Written>
+    where
+        F: Future<Output = Result<Written>> + Send,
+    {
+        let (parts, action) = (self.0.clone(), action.clone());
+        let task = self.0.actions.spawn(async move {
+            let open = parts.begin(&action).await?;
+            let written = match write(parts.guest.clone(), action).await {
+                Ok(written) => written,
+                Err(error) => return open.with(|open| open.finish(None)).await.and(Err(error)),
+            };
+            let path = parts.workspace.relative(&parts.workspace.root.join(written.path.as_path()));
+            let outcome = open.with(move |open| open.finish_paths(path.as_slice())).await;
+            let mut outcome =
+                outcome.context(|| "the file was written, but the checkpoint after it failed")?;
+            Ok(Written { path: written.path, step: outcome.steps.pop(), notes: outcome.notes })
+        });
+        task.await.context(|| "a task failed")?
+    }
+}
+
+#[async_trait]
+impl Sandbox for Bracketed {
+    async fn spawn(&self, action: &Action, command: &Command) -> Result<OutputStream> {
+        let (followed, exits) = self.0.commands.open(&action.id, command.ask_about_hosts);
+        let Some(exits) = exits else {
+            followed.started().await;
+            return self.attach(&action.id, 0, true).await;
+        };
+        let (parts, action, command) = (self.0.clone(), action.clone(), command.clone());
+        let (reply, started) = oneshot::channel();
+        self.0.actions.spawn(async move {
+            let at_pauses = command.step_at_pauses || command.detach;
+            match parts.start(&action, command).await {
+                Ok((open, output)) => {
+                    followed.set_started();
+                    drop(reply.send(Ok(followed.clone().weave(output))));
+                    parts.follow(&action.id, &followed, open, exits, at_pauses).await;
+                }
+                Err(error) => drop(reply.send(Err(error))),
+            }
+            parts.commands.close(&followed);
+        });
+        started.await.map_err(|_| ErrorKind::Sandbox.error("the keeper stopped"))?
+    }
+
+    async fn attach(&self, id: &ActionId, offset: u64, follow: bool) -> Result<OutputStream> {
+        let output = self.0.guest.attach(id, offset, follow).await?;
+        let unknown =
+            || ErrorKind::NotFound.error(format!("{} knows of no command {id}", self.0.id));
+        Ok(self.0.commands.get(id).ok_or_else(unknown)?.weave(output))
+    }
+
+    async fn input(&self, id: &ActionId, bytes: ByteStream) -> Result<()> {
+        self.0.guest.input(id, bytes).await
+    }
+
+    async fn control(&self, id: &ActionId, control: Control) -> Result<()> {
+        self.0.guest.control(id, control).await
+    }
+
+    async fn wait(&self, id: &ActionId) -> Result<Process> {
+        let process = self.0.guest.wait(id).await?;
+        if let Some(command) = self.0.commands.get(id) {
+            command.closed().await;
+        }
+        Ok(process)
+    }
+
+    async fn processes(&self) -> Result<Vec<Process>> {
+        self.0.guest.processes().await
+    }
+
+    async fn read(&self, path: &Path) -> Result<ByteStream> {
+        self.0.guest.read(path).await
+    }
+
+    async fn write(&self, action: &Action, path: &Path, content: ByteStream) -> Result<Written> {
+        let path = path.to_owned();
+        self.edit(action, async move |guest, action| guest.write(&action, &path, content).await)
+            .await
+    }
+
+    async fn pack(&self, path: &Path) -> Result<ByteStream> {
+        self.0.guest.pack(path).await
+    }
+
+    async fn unpack(&self, action: &Action, path: &Path, archive: ByteStream) -> Result<Written> {
+        let path = path.to_owned();
+        self.edit(action, async move |guest, action| guest.unpack(&action, &path, archive).await)
+            .await
+    }
+
+    async fn connect(&self, port: u16, bytes: ByteStream) -> Result<ByteStream> {
+        self.0.guest.connect(port, bytes).await
+    }
+
+    async fn listen(&self, address: SocketAddr) -> Result<()> {
+        self.0.guest.listen(address).await
+    }
+
+    async fn accept(&self, address: SocketAddr, bytes: ByteStream) -> Result<ByteStream> {
+        self.0.guest.accept(address, bytes).await
+    }
+}

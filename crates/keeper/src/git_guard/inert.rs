@@ -1,0 +1,63 @@
+//! The git settings that run nothing, and that everyday commands write.
+
+use sandbar_core::TreePath;
+
+use super::{config::Setting, pointers::Pointers};
+
+/// Sections and their inert keys, with or without a subsection. `*` is every key.
+const INERT: [(&str, &str); 27] = [
+    ("advice", "*"),
+    ("author", "name email"),
+    ("branch", "merge rebase description vscode-merge-base gh-merge-base"),
+    ("color", "*"),
+    ("commit", "gpgsign verbose cleanup"),
+    ("committer", "name email"),
+    (
+        "core",
+        "repositoryformatversion filemode bare logallrefupdates ignorecase precomposeunicode symlinks \
+         autocrlf eol safecrlf sparsecheckout sparsecheckoutcone quotepath abbrev whitespace \
+         commitgraph untrackedcache compression longpaths",
+    ),
+    ("diff", "algorithm renames renamelimit colormoved"),
+    ("extensions", "objectformat refstorage worktreeconfig relativeworktrees"),
+    ("fetch", "prune prunetags recursesubmodules"),
+    ("gc", "auto autodetach"),
+    ("index", "*"),
+    ("init", "defaultbranch"),
+    ("lfs", "repositoryformatversion access locksverify"),
+    ("log", "date decorate follow"),
+    ("maintenance", "auto"),
+    ("merge", "ff conflictstyle renamelimit"),
+    ("pack", "*"),
+    ("pull", "rebase ff"),
+    ("push", "default autosetupremote followtags"),
+    ("rebase", "autostash autosquash updaterefs"),
+    (
+        "remote",
+        "fetch push tagopt prune mirror promisor partialclonefilter skipdefaultupdate gh-resolved",
+    ),
+    ("rerere", "enabled autoupdate"),
+    ("status", "*"),
+    ("submodule", "active branch ignore shallow recurse"),
+    ("tag", "gpgsign sort"),
+    ("user", "name email useconfigonly"),
+];
+
+pub fn is_inert(setting: &Setting, repository: &TreePath, pointers: &Pointers<'_>) -> bool {
+    // Quotes, escapes and comments would make the value other than it looks.
+    let value = Some(setting.value.as_str()).filter(|value| !value.contains(['"', '\\', '#', ';']));
+    match (setting.section.as_str(), setting.key.as_str()) {
+        ("remote" | "submodule", "url")
+        | ("remote", "pushurl" | "pushdefault")
+        | ("branch", "remote" | "pushremote") => {
+            value.is_some_and(|url| pointers.is_remote_safe(repository, url))
+        }
+        ("submodule", "update") => value.is_some_and(|how| !how.starts_with('!')),
+        ("core", "worktree") => {
+            value.is_some_and(|path| pointers.is_work_tree_safe(repository, path))
+        }
+        (section, key) => INERT.iter().any(|(inert, keys)| {
+            *inert == section && keys.split_whitespace().any(|inert| inert == key || inert == "*")
+        }),
+    }
+}

@@ -1,0 +1,86 @@
+//! Where Sandbar keeps what it stores.
+
+use std::{
+    fs::{self, DirBuilder},
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use etcetera::BaseStrategy;
+use sandbar_core::{Context, ErrorKind, OsText, Result, os_text};
+use serde::{Deserialize, Serialize};
+
+/// The user's Sandbar directories. They are made when something is first put in them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Home {
+    /// Checkpoints and sandboxes.
+    #[serde(with = "os_text")]
+    pub data: PathBuf,
+    /// Settings, and what the user has granted to each workspace.
+    #[serde(with = "os_text")]
+    pub config: PathBuf,
+    /// What can be deleted while no sandbox runs.
+    #[serde(with = "os_text")]
+    pub cache: PathBuf,
+}
+
+impl Home {
+    /// Everything in one directory.
+    pub fn at(directory: &Path) -> Result<Self> {
+        let directory = std::path::absolute(directory).context(|| "cannot find Sandbar's home")?;
+        Ok(Self { data: directory.clone(), cache: directory.join("cache"), config: directory })
+    }
+
+    /// `sandbar` in each of the XDG directories.
+    pub fn xdg() -> Result<Self> {
+        let base = etcetera::base_strategy::Xdg::new()
+            .map_err(|cause| ErrorKind::Usage.error(cause).hint("set HOME, or pass --home DIR"))?;
+        let [data, config, cache] =
+            [base.data_dir(), base.config_dir(), base.cache_dir()].map(|dir| dir.join("sandbar"));
+        Ok(Self { data, config, cache })
+    }
+}
+
+/// Makes a directory, and those above it, for the user's eyes only.
+pub(crate) fn make_private(directory: &Path) -> Result<()> {
+    (DirBuilder::new().recursive(true).mode(0o700).create(directory))
+        .context(|| format!("cannot make {}", OsText::from(directory)))
+}
+
+/// Replaces a private file in one step. With `durable`, a power cut leaves the old or the new.
+pub(crate) fn replace(path: &Path, content: &[u8], durable: bool) -> Result<()> {
+    let directory = path.parent().unwrap_or(path);
+    make_private(directory)?;
+    let write = || -> io::Result<()> {
+        let mut file = tempfile::NamedTempFile::new_in(directory)?;
+        file.write_all(content)?;
+        if durable {
+            file.as_file().sync_data()?;
+        }
+        Ok(file.persist(path).map(drop)?)
+    };
+    write().context(|| format!("cannot write {}", OsText::from(path)))
+}
+
+/// Removes a directory, even one in which a command took away its own rights, as Go's cache does.
+pub(crate) fn remove_all(directory: &Path) -> Result<()> {
+    let removed = fs::remove_dir_all(directory).or_else(|_| {
+        open_up(directory);
+        fs::remove_dir_all(directory)
+    });
+    match removed {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.context(|| format!("cannot remove {}", OsText::from(directory))),
+    }
+}
+
+fn open_up(top: &Path) {
+    let mut directories = vec![top.to_owned()];
+    while let Some(directory) = directories.pop() {
+        let _ = rustix::fs::chmod(&directory, rustix::fs::Mode::RWXU);
+        let entries = fs::read_dir(&directory).into_iter().flatten().flatten();
+        let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        directories.extend(below.map(|entry| entry.path()));
+    }
+}

@@ -1,0 +1,262 @@
+//! One running sandbox, from its start to its stop.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use sandbar_checkpoint::Timeline;
+use sandbar_core::{ErrorKind, History, Host, Notice, PortMap, Reporter, Result, Sandbox};
+use tokio::{sync::OnceCell, time::Instant};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    Answer, Claim, Controls, Record, Site, blocking,
+    bracket::{Bracketed, Parts},
+    egress::{self, Egress},
+    following::Commands,
+    grants::Grants,
+    socket, workspace,
+};
+
+/// A running sandbox and all that goes with it. Call [`stop`](Controls::stop) when done.
+pub struct Keeper {
+    site: Site,
+    record: Mutex<Record>,
+    claim: Mutex<Option<Claim>>,
+    sandbox: Bracketed,
+    grants: Grants,
+    /// The connections to its socket.
+    pub(crate) clients: TaskTracker,
+    /// When it was last seen in use.
+    pub(crate) last_use: Mutex<Instant>,
+    /// Ends the tasks that listen, inside and out.
+    pub(crate) closing: CancellationToken,
+    stopped: OnceCell<Result<()>>,
+}
+
+impl Keeper {
+    /// Starts a claimed sandbox. If that fails or is cancelled the first time, it is removed.
+    pub async fn start(
+        site: &Site,
+        mut record: Record,
+        claim: Claim,
+        reporter: &Reporter,
+        cancelled: impl Future<Output = ()>,
+    ) -> Result<Arc<Self>> {
+        let is_new = record.last_used.is_none();
+        let closing = CancellationToken::new();
+        let grants = Grants::new(&site.home, &record.workspace.id);
+        let started = tokio::select! {
+            started = assemble(site, &mut record, &claim, &grants, reporter, &closing) => started,
+            () = cancelled => Err(ErrorKind::Interrupted.error("interrupted")),
+        };
+        let listening = started.and_then(|parts| Ok((parts, socket::bind(claim.directory())?)));
+        let (parts, listener) = match listening {
+            Ok(started) => started,
+            Err(error) => {
+                closing.cancel();
+                if is_new && let Err(error) = site.abandon(&record, claim).await {
+                    tracing::debug!(%error, "cannot remove a sandbox that did not start");
+                }
+                return Err(error);
+            }
+        };
+        tracing::debug!(id = %record.id, driver = record.driver, "started");
+        let keeper = Arc::new(Self {
+            site: site.clone(),
+            record: Mutex::new(record),
+            claim: Mutex::new(Some(claim)),
+            sandbox: Bracketed(Arc::new(parts)),
+            grants,
+            clients: TaskTracker::new(),
+            last_use: Mutex::new(Instant::now()),
+            closing,
+            stopped: OnceCell::new(),
+        });
+        tokio::spawn(socket::serve(listener, keeper.clone()));
+        Ok(keeper)
+    }
+
+    /// What is stored about the sandbox.
+    pub fn record(&self) -> Record {
+        self.record.lock().clone()
+    }
+
+    /// The sandbox, with a checkpoint around every action.
+    pub fn sandbox(&self) -> Arc<dyn Sandbox> {
+        Arc::new(self.sandbox.clone())
+    }
+
+    /// Its workspace's history, unless checkpoints are off.
+    pub fn history(&self) -> Option<Arc<dyn History>> {
+        Some(Arc::new(self.sandbox.0.timeline.clone()?))
+    }
+
+    /// Waits until the guest has gone, or the sandbox has had no process and no client for its
+    /// idle timeout.
+    pub async fn until_unused(&self) {
+        let timeout = self.record().upkeep.idle_timeout;
+        let idle = async {
+            while self.last_use.lock().elapsed() < timeout || !self.clients.is_empty() {
+                tokio::time::sleep(
+                    (timeout / 10).clamp(Duration::from_millis(10), Duration::from_secs(60)),
+                )
+                .await;
+                if !self.sandbox.0.actions.is_empty() {
+                    *self.last_use.lock() = Instant::now();
+                }
+            }
+        };
+        tokio::select! {
+            () = idle => tracing::debug!("idle"),
+            () = self.sandbox.0.instance.ended() => tracing::debug!("the guest has gone"),
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
+        let mut record = self.record.lock();
+        change(&mut record);
+        self.claim.lock().as_ref().map_or(Ok(()), |claim| claim.save(&record))
+    }
+
+    async fn shut_down(&self) -> Result<()> {
+        let parts = &self.sandbox.0;
+        self.closing.cancel();
+        parts.actions.close();
+        let stopped = parts.instance.stop().await;
+        parts.actions.wait().await;
+        let mut record = self.record();
+        let Some(claim) = self.claim.lock().take() else { return stopped };
+        record.last_used = Some(Timestamp::now());
+        let left = if record.upkeep.kept {
+            claim.save(&record)
+        } else {
+            self.site.destroy(&record, claim).await
+        };
+        tracing::debug!(id = %record.id, "stopped");
+        stopped.and(left)
+    }
+}
+
+#[async_trait]
+impl Controls for Keeper {
+    async fn answer(&self, host: &Host, answer: Answer) -> Result<()> {
+        let parts = &self.sandbox.0;
+        let egress = parts.egress.as_ref().ok_or_else(|| {
+            ErrorKind::Usage.error(format!(
+                "Sandbar does not confine {}, so it has no hosts to allow",
+                parts.id
+            ))
+        })?;
+        if matches!(answer, Answer::InSandbox | Answer::Always) {
+            egress.allow(host).await?;
+        }
+        parts.commands.answer(host, answer != Answer::No);
+        match answer {
+            Answer::No | Answer::Once => Ok(()),
+            Answer::Always => self.grants.add_host(host),
+            Answer::InSandbox => self.update(|record| {
+                record.spec.network.allow.retain(|old| old != host);
+                record.spec.network.allow.push(host.clone());
+            }),
+        }
+    }
+
+    async fn forward(&self, ports: PortMap) -> Result<u16> {
+        if ports.local != 0 && self.record().spec.network.publish.contains(&ports) {
+            return Ok(ports.local);
+        }
+        let local = egress::publish(self.sandbox.0.guest.clone(), ports, &self.closing).await?;
+        self.update(|record| record.spec.network.publish.push(ports))?;
+        Ok(local)
+    }
+
+    async fn stop(&self) -> Result<()> {
+        self.stopped.get_or_init(|| self.shut_down()).await.clone()
+    }
+}
+
+async fn assemble(
+    site: &Site,
+    record: &mut Record,
+    claim: &Claim,
+    grants: &Grants,
+    reporter: &Reporter,
+    closing: &CancellationToken,
+) -> Result<Parts> {
+    let commands = Arc::new(Commands::default());
+    let (timeline, read_only) = open_timeline(site, record, &commands, reporter).await?;
+    let instance = site.launch(record, claim, read_only, reporter).await?;
+    let guest = instance.sandbox();
+    let connect = async {
+        let network = &record.spec.network;
+        for ports in &network.publish {
+            let local = egress::publish(guest.clone(), *ports, closing).await?;
+            reporter.note(format!("port {} is at 127.0.0.1:{local}", ports.inside));
+        }
+        let egress = match record.spec.is_confined() {
+            true => Some(
+                Egress::start(&guest, &record.spec, grants.hosts()?, &commands, closing).await?,
+            ),
+            false => None,
+        };
+        record.provider_id = instance.provider_id();
+        record.last_used = Some(Timestamp::now());
+        claim.save(record).map(|()| egress)
+    };
+    let egress = match connect.await {
+        Ok(egress) => egress,
+        Err(error) => return instance.stop().await.and(Err(error)),
+    };
+    Ok(Parts {
+        id: record.id.clone(),
+        workspace: record.workspace.clone(),
+        instance,
+        guest,
+        timeline,
+        egress,
+        commands,
+        actions: TaskTracker::new(),
+        watching: OnceCell::new(),
+    })
+}
+
+/// Also returns the paths that it cannot bring back, and that no command may therefore change.
+async fn open_timeline(
+    site: &Site,
+    record: &Record,
+    commands: &Arc<Commands>,
+    reporter: &Reporter,
+) -> Result<(Option<Timeline>, Vec<PathBuf>)> {
+    if !record.spec.checkpoints {
+        // With no history the git guard has nothing to revert to, and this is the next best thing.
+        let git = record
+            .workspace
+            .git_dir
+            .as_ref()
+            .map_or(record.workspace.root.join(".git"), |dir| dir.as_path().into());
+        let guarded = ["config", "hooks"].map(|name| git.join(name)).into_iter();
+        return Ok((None, guarded.filter(|path| record.spec.confine && path.exists()).collect()));
+    }
+    // While a command runs, a note goes to whoever reads its output.
+    let (commands, reporter) = (commands.clone(), reporter.clone());
+    let reporter = Reporter::new(move |notice| match &notice {
+        Notice::Note(note) if commands.note(note) => {}
+        _ => reporter.report(notice),
+    });
+    let (data, Record { workspace, upkeep, spec, .. }) = (site.home.data.clone(), record.clone());
+    blocking(move || {
+        let timeline =
+            workspace::timeline(&data, &workspace, &upkeep.skip, spec.confine, reporter)?;
+        if upkeep.kept
+            && let Err(error) = timeline.watch()
+        {
+            tracing::debug!(%error, "cannot watch the workspace");
+        }
+        let uncaptured =
+            timeline.uncaptured()?.iter().map(|path| workspace.absolute(path)).collect();
+        Ok((Some(timeline), uncaptured))
+    })
+    .await
+}

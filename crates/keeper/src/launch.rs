@@ -1,0 +1,202 @@
+//! Which driver runs a sandbox, and the beginning and end of its life on disk.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use sandbar_core::{
+    Driver, ErrorKind, Instance, Launch, Reporter, Result, SandboxId, SandboxSpec, Workspace, text,
+};
+
+use crate::{Claim, Home, Record, Registry, Upkeep, blocking, record::FORMAT};
+
+/// How long a stopped sandbox with no name is kept.
+const EXPIRY: Duration = Duration::from_hours(14 * 24);
+
+/// What all of a user's keepers have in common.
+#[derive(Clone)]
+pub struct Site {
+    /// Where things are stored.
+    pub home: Home,
+    /// The first is the default. The next that works stands in where this machine refuses it.
+    pub drivers: Vec<Arc<dyn Driver>>,
+    /// The `sandbar` program, which runs as the guest and as a detached keeper.
+    pub program: PathBuf,
+}
+
+impl Site {
+    /// The user's sandboxes.
+    pub fn registry(&self) -> Registry {
+        Registry::new(&self.home)
+    }
+
+    /// Checks what the user asked for, and stores it as a sandbox that has not yet started.
+    pub fn add(
+        &self,
+        workspace: Workspace,
+        spec: SandboxSpec,
+        upkeep: Upkeep,
+    ) -> Result<(Record, Claim)> {
+        let driver = self.driver(spec.driver.as_deref())?;
+        self.check(driver.as_ref(), &spec)?;
+        let record = Record {
+            format: FORMAT,
+            id: SandboxId::random(),
+            driver: driver.name().into(),
+            provider_id: spec.provider_id.clone(),
+            workspace,
+            spec,
+            upkeep,
+            created: Timestamp::now(),
+            last_used: None,
+        };
+        let claim = self.registry().add(&record)?;
+        Ok((record, claim))
+    }
+
+    fn driver(&self, name: Option<&str>) -> Result<&Arc<dyn Driver>> {
+        let found =
+            self.drivers.iter().find(|driver| name.is_none_or(|name| name == driver.name()));
+        found.ok_or_else(|| {
+            let names: Vec<&str> = self.drivers.iter().map(|driver| driver.name()).collect();
+            ErrorKind::Usage
+                .error(format!(
+                    "there is no driver \"{}\"",
+                    text::one_line(name.unwrap_or_default())
+                ))
+                .hint(format!("the drivers are: {}", names.join(", ")))
+        })
+    }
+
+    fn check(&self, driver: &dyn Driver, spec: &SandboxSpec) -> Result<()> {
+        if let Some(flag) = lacks(driver, spec) {
+            let error = ErrorKind::Usage
+                .error(format!("the {} driver does not take {flag}", driver.name()));
+            return Err(
+                match self.drivers.iter().find(|other| lacks(other.as_ref(), spec).is_none()) {
+                    Some(other) => error.hint(format!("pass --sandbox-driver {}", other.name())),
+                    None => error,
+                },
+            );
+        }
+        let rules = &spec.network;
+        let has_rules = !rules.allow.is_empty() || !rules.host_ports.is_empty();
+        if has_rules && !spec.is_confined() {
+            let flag = if spec.confine { "--sandbox-provider-id" } else { "--no-confine" };
+            return Err(ErrorKind::Usage
+                .error(format!("with {flag}, Sandbar does not decide what commands can reach"))
+                .hint("leave out --allow-host and --host-port"));
+        }
+        Ok(())
+    }
+
+    /// Starts the sandbox on its driver, which the record names before anything is made.
+    pub(crate) async fn launch(
+        &self,
+        record: &mut Record,
+        claim: &Claim,
+        read_only: Vec<PathBuf>,
+        reporter: &Reporter,
+    ) -> Result<Box<dyn Instance>> {
+        let Home { data, config, cache } = &self.home;
+        let launch = Launch {
+            id: record.id.clone(),
+            spec: record.spec.clone(),
+            workspace: record.workspace.clone(),
+            kept: record.upkeep.kept,
+            guest: self.program.clone(),
+            state_dir: claim.state_dir(),
+            cache_dir: cache.join(record.workspace.id.as_str()),
+            hidden: vec![data.clone(), config.clone(), cache.clone()],
+            read_only,
+            reporter: reporter.clone(),
+        };
+        let may_change = record.spec.driver.is_none() && record.last_used.is_none();
+        let refusal = match self.driver(Some(&record.driver))?.start(&launch).await {
+            Err(refusal) if refusal.kind == ErrorKind::Unsupported && may_change => refusal,
+            started => return started,
+        };
+        for other in self.drivers.iter().skip(1) {
+            if lacks(other.as_ref(), &record.spec).is_none()
+                && other.probe(&self.program).await.is_ok()
+            {
+                reporter.note(format!(
+                    "using the {} driver, since {refusal}; see: sandbar doctor",
+                    other.name()
+                ));
+                record.driver = other.name().into();
+                claim.save(record)?;
+                return other.start(&launch).await;
+            }
+        }
+        Err(refusal)
+    }
+
+    /// Removes a sandbox that is not running.
+    pub async fn destroy(&self, record: &Record, claim: Claim) -> Result<()> {
+        self.driver(Some(&record.driver))?.destroy(&record.id, &claim.state_dir()).await?;
+        blocking(move || claim.remove()).await
+    }
+
+    /// Removes a sandbox that is not running, even if its driver cannot remove its own part.
+    pub async fn abandon(&self, record: &Record, claim: Claim) -> Result<()> {
+        if let Err(error) =
+            self.driver(Some(&record.driver))?.destroy(&record.id, &claim.state_dir()).await
+        {
+            tracing::debug!(%error, "the driver cannot remove its part");
+        }
+        blocking(move || claim.remove()).await
+    }
+
+    /// Removes what killed processes left: one-off sandboxes, and those that never started.
+    pub async fn sweep(&self) {
+        let registry = self.registry();
+        for (workspace, id) in registry.marked() {
+            let swept = match (registry.claim(&workspace, &id), registry.get(&id)) {
+                (Ok(None), _) => continue,
+                (Ok(Some(_)), Ok(record)) if record.upkeep.kept && record.last_used.is_some() => {
+                    continue;
+                }
+                (Ok(Some(claim)), Ok(record)) => self.destroy(&record, claim).await,
+                (Ok(Some(claim)), Err(error)) if error.kind == ErrorKind::NotFound => {
+                    claim.remove()
+                }
+                (Err(error), _) | (_, Err(error)) => Err(error),
+            };
+            if let Err(error) = swept {
+                tracing::debug!(%id, %error, "cannot sweep a sandbox");
+                registry.unmark(&workspace, &id);
+            }
+        }
+    }
+
+    /// Removes the stopped sandboxes that have no name: all, or only the expired ones.
+    pub async fn prune(&self, only_expired: bool) -> Result<Vec<SandboxId>> {
+        let (registry, mut removed) = (self.registry(), Vec::new());
+        for record in registry.list()? {
+            let unused =
+                Timestamp::now().duration_since(record.last_used.unwrap_or(record.created));
+            let is_due = !only_expired
+                || !record.upkeep.kept
+                || unused.as_secs() > EXPIRY.as_secs().cast_signed();
+            if record.upkeep.name.is_none()
+                && is_due
+                && let Ok(Some(claim)) = registry.claim(&record.workspace.id, &record.id)
+            {
+                self.destroy(&record, claim).await?;
+                removed.push(record.id);
+            }
+        }
+        Ok(removed)
+    }
+}
+
+/// The flag, if any, that asks for what this driver cannot do.
+fn lacks(driver: &dyn Driver, spec: &SandboxSpec) -> Option<&'static str> {
+    let can = driver.capabilities();
+    let asked = [
+        (spec.image.is_some() && !can.images, "--image"),
+        (spec.provider_id.is_some() && !can.attach, "--sandbox-provider-id"),
+        (!spec.confine && !can.unconfined, "--no-confine"),
+    ];
+    asked.into_iter().find_map(|(lacking, flag)| lacking.then_some(flag))
+}

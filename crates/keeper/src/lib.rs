@@ -1,0 +1,37 @@
+//! The keeper: it starts a driver's sandbox and brackets each action with checkpoints.
+//!
+//! A [`Keeper`] holds one sandbox's lock, socket, timeline and network. It is a library type: a
+//! one-off command holds one in its own process, and a kept sandbox has one in a
+//! [detached](detached) process that exits when idle. The [`Registry`] lists them all.
+
+mod bracket;
+mod controls;
+pub mod detached;
+mod egress;
+mod following;
+mod git_guard;
+pub mod grants;
+mod home;
+mod keeper;
+mod launch;
+mod record;
+mod registry;
+pub mod socket;
+pub mod tidy;
+pub mod workspace;
+
+pub use controls::{Answer, Controls};
+pub use home::Home;
+pub use keeper::Keeper;
+pub use launch::Site;
+pub use record::{Record, Upkeep};
+pub use registry::{Claim, Registry};
+
+use sandbar_core::{Context, Result};
+
+/// Runs work that blocks, such as a capture, off the runtime's own threads.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.context(|| "a task failed")?
+}

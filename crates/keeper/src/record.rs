@@ -1,0 +1,53 @@
+//! What is stored about a sandbox.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sandbar_core::{SandboxId, SandboxSpec, Workspace};
+use serde::{Deserialize, Serialize};
+
+/// The version of a record's layout.
+pub(crate) const FORMAT: u32 = 1;
+
+/// A sandbox, running or stopped.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    /// The version of this layout.
+    pub format: u32,
+    /// Its id.
+    pub id: SandboxId,
+    /// The driver that runs it.
+    pub driver: String,
+    /// Its container, if it has had one.
+    pub provider_id: Option<String>,
+    /// What it works on, where that was last seen.
+    pub workspace: Workspace,
+    /// What the user chose.
+    pub spec: SandboxSpec,
+    /// How it is looked after.
+    pub upkeep: Upkeep,
+    /// When it was made.
+    pub created: Timestamp,
+    /// When it last started or stopped. One that has never started has no such time.
+    pub last_used: Option<Timestamp>,
+}
+
+/// The choices about a sandbox that concern its keeper, and not its driver.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Upkeep {
+    /// A name that works wherever its id does. A sandbox with one never expires.
+    pub name: Option<String>,
+    /// Whether it is kept when it stops. If not, it is removed.
+    pub kept: bool,
+    /// How long it runs on with no process and no client.
+    pub idle_timeout: Duration,
+    /// Patterns, as in `.gitignore`, for what checkpoints leave out.
+    pub skip: Vec<String>,
+}
+
+impl Default for Upkeep {
+    fn default() -> Self {
+        Self { name: None, kept: false, idle_timeout: Duration::from_mins(30), skip: Vec::new() }
+    }
+}
