@@ -17,7 +17,7 @@ use tokio::net::UnixStream;
 
 use crate::{
     config,
-    container::{Container, Made},
+    container::Container,
     engine::Answer,
     image, mounts,
     program::GuestProgram,
@@ -37,7 +37,7 @@ add /etc/group "$2" ''
 
 pub(crate) struct Running {
     container: Container,
-    id: Option<String>,
+    id: String,
     keeps_files: bool,
     guest: Guest,
     /// The overlays' work directories.
@@ -69,7 +69,7 @@ pub(crate) async fn start(launch: &Launch) -> Result<Running> {
     let image = launch.spec.image.as_deref().filter(|image| *image != image::HOST);
     let base = if image.is_some() { Base::Image } else { Base::Host };
     let keeps_files = launch.kept && image.is_some();
-    let (container, program, (mut plan, lease)) = futures::try_join!(
+    let (container, program, (plan, lease)) = futures::try_join!(
         Container::of(&launch.id, &launch.state_dir),
         GuestProgram::find(&launch.guest),
         async { sandbar_confine::prepare(launch, &Host::current(), base) },
@@ -79,15 +79,14 @@ pub(crate) async fn start(launch: &Launch) -> Result<Running> {
     let docker = &container.engine.docker;
     let work = work_directories(&plan);
     let started = async {
-        let Made { id, preload } = match image {
+        let id = match image {
             Some(image) if keeps_files => container.reuse(config, image, &launch.reporter).await?,
             Some(image) => {
-                let image = image::named(docker, image, &launch.reporter).await?;
-                container.create(config, image).await?
+                image::named(docker, image, &launch.reporter).await?;
+                container.create(config, image.to_owned()).await?
             }
             None => container.create(config, image::host(docker, &plan).await?).await?,
         };
-        plan.env.splice(..0, preload.map(|value| ("LD_PRELOAD".into(), value.into())));
         Ok((id, greet(boot(&container, door).await?, launch, &plan, &container).await?))
     };
     match started.await {
@@ -175,7 +174,7 @@ impl Instance for Running {
     }
 
     fn provider_id(&self) -> Option<String> {
-        self.id.clone()
+        Some(self.id.clone())
     }
 
     async fn limits_reached(&self) -> Vec<String> {

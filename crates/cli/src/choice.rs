@@ -1,0 +1,197 @@
+//! The flags that choose a sandbox.
+
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use clap::{ArgMatches, Args, ValueEnum, builder::BoolishValueParser, parser::ValueSource};
+use sandbar::{
+    Context, ErrorKind, Handle, Host, Limits, Network, OsText, PortMap, Result, SandboxSpec,
+    Upkeep, Workspace,
+};
+
+use crate::app::App;
+
+/// A sandbox that exists, or else how to make one.
+#[derive(Args)]
+#[command(next_help_heading = "Choosing a sandbox")]
+pub struct Choice {
+    /// Reuse a sandbox, by id or name, starting it if it is stopped
+    #[arg(long, value_name = "ID")]
+    pub sandbox_id: Option<String>,
+    #[command(flatten)]
+    pub new: NewSandbox,
+}
+
+/// How to make a sandbox.
+#[derive(Args)]
+#[command(next_help_heading = "Choosing a sandbox")]
+pub struct NewSandbox {
+    /// local or docker [default: local, or docker where that is refused]
+    #[arg(long, value_name = "NAME", env = "SANDBAR_SANDBOX_DRIVER")]
+    sandbox_driver: Option<String>,
+    /// Attach to a container made elsewhere; Sandbar never stops or removes it
+    #[arg(long, value_name = "ID")]
+    sandbox_provider_id: Option<String>,
+    /// The container's image [default: host, which borrows this machine's system]
+    #[arg(long, value_name = "NAME", env = "SANDBAR_IMAGE")]
+    image: Option<String>,
+    /// Which hosts commands may reach
+    #[arg(
+        long,
+        value_name = "WHICH",
+        env = "SANDBAR_NETWORK",
+        default_value = "none",
+        ignore_case = true
+    )]
+    network: Reach,
+    /// Allow one more host; it may start with *.
+    #[arg(long, value_name = "HOST[:PORT]", env = "SANDBAR_ALLOW_HOST", value_delimiter = ',')]
+    allow_host: Vec<Host>,
+    /// Reach a server inside from this machine's loopback
+    #[arg(long, value_name = "[LOCAL:]PORT", env = "SANDBAR_PUBLISH", value_delimiter = ',')]
+    publish: Vec<PortMap>,
+    /// Reach a server on this machine's loopback from inside
+    #[arg(long, value_name = "PORT", env = "SANDBAR_HOST_PORT", value_delimiter = ',', value_parser = clap::value_parser!(u16).range(1..))]
+    host_port: Vec<u16>,
+    /// Show one more path of this machine, read-only
+    #[arg(long, value_name = "PATH", env = "SANDBAR_MOUNT")]
+    mount: Vec<PathBuf>,
+    /// Pass one more variable
+    #[arg(long, value_name = "NAME[=VALUE]", env = "SANDBAR_ENV", hide_env_values = true)]
+    env: Vec<OsString>,
+    /// Limit memory, as in 512M or 4G
+    #[arg(long, value_name = "SIZE", env = "SANDBAR_MEMORY", value_parser = size)]
+    memory: Option<u64>,
+    /// Limit processor time, in cores
+    #[arg(long, value_name = "N", env = "SANDBAR_CPUS", value_parser = positive)]
+    cpus: Option<f64>,
+    /// Limit processes and threads
+    #[arg(long, value_name = "N", env = "SANDBAR_PIDS", value_parser = clap::value_parser!(u32).range(1..))]
+    pids: Option<u32>,
+    /// Stop a sandbox that lasts after this long with no process [default: 1800]
+    #[arg(long, value_name = "SECS", env = "SANDBAR_IDLE_TIMEOUT", value_parser = seconds)]
+    idle_timeout: Option<Duration>,
+    /// Confine only: nothing can be undone
+    #[arg(long, env = "SANDBAR_NO_CHECKPOINTS", value_parser = BoolishValueParser::new())]
+    no_checkpoints: bool,
+    /// Checkpoint only, on a machine that is itself disposable
+    #[arg(long, env = "SANDBAR_NO_CONFINE", value_parser = BoolishValueParser::new())]
+    no_confine: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Reach {
+    None,
+    All,
+}
+
+impl Choice {
+    /// The sandbox that `--sandbox-id` names, started if need be.
+    pub async fn existing(&self, app: &App) -> Result<Option<Handle>> {
+        let Some(wanted) = &self.sandbox_id else { return Ok(None) };
+        app.sandbar.open(&app.find(wanted)?.id).await.map(Some)
+    }
+}
+
+impl NewSandbox {
+    /// Makes a sandbox that outlives this process.
+    pub async fn create(&self, app: &App, name: Option<String>) -> Result<Handle> {
+        let (workspace, spec, upkeep) = self.resolve(app)?;
+        app.sandbar.create(workspace, spec, Upkeep { name, ..upkeep }).await
+    }
+
+    /// Makes a sandbox that goes when it is stopped, or when this process does.
+    pub async fn start(&self, app: &App, cancelled: impl Future<Output = ()>) -> Result<Handle> {
+        let (workspace, spec, upkeep) = self.resolve(app)?;
+        app.sandbar.start(workspace, spec, upkeep, cancelled).await
+    }
+
+    fn resolve(&self, app: &App) -> Result<(Workspace, SandboxSpec, Upkeep)> {
+        let spec = SandboxSpec {
+            driver: self.sandbox_driver.as_deref().map(str::to_ascii_lowercase),
+            image: self.image.clone(),
+            provider_id: self.sandbox_provider_id.clone(),
+            mounts: self.mount.iter().map(|path| mount(path)).collect::<Result<_>>()?,
+            env: self.env.iter().map(|text| variable(text)).collect::<Result<_>>()?,
+            network: Network {
+                all: self.network == Reach::All,
+                allow: self.allow_host.clone(),
+                publish: self.publish.clone(),
+                host_ports: self.host_port.clone(),
+            },
+            limits: Limits { memory: self.memory, cpus: self.cpus, pids: self.pids },
+            confine: !self.no_confine,
+            checkpoints: !self.no_checkpoints,
+        };
+        let usual = Upkeep::default();
+        let upkeep = Upkeep {
+            skip: app.skip.clone(),
+            idle_timeout: self.idle_timeout.unwrap_or(usual.idle_timeout),
+            ..usual
+        };
+        Ok((app.workspace()?, spec, upkeep))
+    }
+}
+
+/// Refuses `--sandbox-id` beside a flag for a new sandbox. Variables and settings just give way.
+pub fn check(mut matches: &ArgMatches) -> Result<()> {
+    while let Some((_, inner)) = matches.subcommand() {
+        matches = inner;
+    }
+    let typed = |id: &str| {
+        matches.ids().any(|known| known == id)
+            && matches.value_source(id) == Some(ValueSource::CommandLine)
+    };
+    if !typed("sandbox_id") {
+        return Ok(());
+    }
+    let flags = NewSandbox::augment_args(clap::Command::new("new"));
+    match flags.get_arguments().find(|flag| typed(flag.get_id().as_str())).and_then(clap::Arg::get_long) {
+        None => Ok(()),
+        Some(flag) => Err(ErrorKind::Usage
+            .error(format!("--{flag} cannot be used with --sandbox-id: a sandbox keeps the choices that it was made with"))
+            .hint(match flag {
+                "allow-host" => "use: sandbar sandbox allow ID HOST",
+                "publish" => "use: sandbar sandbox forward ID PORT",
+                _ => "leave out one of them",
+            })),
+    }
+}
+
+fn mount(path: &Path) -> Result<OsText> {
+    // No shell expands the paths in a settings file.
+    let expanded =
+        path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+    let absolute = std::path::absolute(expanded.as_deref().unwrap_or(path))
+        .and_then(|path| path.metadata().map(|_| path));
+    let absolute = absolute.context(|| format!("cannot mount {}", OsText::from(path)));
+    absolute.map(Into::into).map_err(|error| error.with_kind(ErrorKind::Usage))
+}
+
+fn variable(text: &OsStr) -> Result<(OsText, Option<OsText>)> {
+    let mut parts = text.as_bytes().splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+    let name = parts.next().filter(|name| !name.is_empty());
+    let name =
+        name.ok_or_else(|| ErrorKind::Usage.error("--env needs a name, as in NAME or NAME=VALUE"))?;
+    Ok((name.into(), parts.next().map(Into::into)))
+}
+
+fn size(text: &str) -> Result<u64, String> {
+    let size =
+        parse_size::Config::new().with_binary().parse_size(text).ok().filter(|size| *size > 0);
+    size.ok_or_else(|| "give a size such as 512M or 4G".into())
+}
+
+fn positive(text: &str) -> Result<f64, String> {
+    let number = text.parse().ok().filter(|number: &f64| *number > 0.0 && number.is_finite());
+    number.ok_or_else(|| "give a number above 0".into())
+}
+
+/// Parses a flag's `SECS`.
+pub fn seconds(text: &str) -> Result<Duration, String> {
+    Duration::try_from_secs_f64(positive(text)?).map_err(|cause| cause.to_string())
+}

@@ -1,0 +1,113 @@
+//! This process's stdin: it feeds the command, except while Sandbar has a question of its own.
+
+use std::{
+    convert::Infallible,
+    io::{IsTerminal, stdin},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use bytes::Bytes;
+use futures::{StreamExt, future::ready};
+use parking_lot::Mutex;
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    fs::{FileType, fstat, makedev},
+    io::Errno,
+};
+use sandbar::{ActionId, Answer, Grants, Handle, Home, Host, OsText, Result};
+use tokio::sync::mpsc;
+
+use crate::ui::{self, BOLD, YELLOW};
+
+/// Keys that come sooner than this were not meant for the question, or not typed by a person.
+const READING_TIME: Duration = Duration::from_millis(300);
+const CHUNK: usize = 256 << 10;
+
+/// Whether stdin can have anything for a command: it is not `/dev/null`, nor a terminal in use.
+pub fn is_worth_reading() -> bool {
+    let is_null = |file: &rustix::fs::Stat| {
+        FileType::from_raw_mode(file.st_mode).is_char_device() && file.st_rdev == makedev(1, 3)
+    };
+    !stdin().is_terminal() && fstat(stdin()).is_ok_and(|file| !is_null(&file))
+}
+
+#[derive(Default)]
+pub struct Input(Arc<Mutex<Keys>>);
+
+/// Who gets what is read.
+#[derive(Default)]
+enum Keys {
+    #[default]
+    Command,
+    Question(mpsc::UnboundedSender<Bytes>),
+    Ended,
+}
+
+impl Input {
+    /// Feeds the command for as long as both last.
+    pub async fn feed(&self, sandbox: &Handle, id: &ActionId) -> Infallible {
+        let chunks = futures::stream::unfold(self.0.clone(), async |keys| {
+            let Ok(Some(chunk)) = tokio::task::spawn_blocking(read).await else {
+                *keys.lock() = Keys::Ended;
+                return None;
+            };
+            let chunk = match &*keys.lock() {
+                Keys::Question(question) => question.send(chunk).err().map(|unsent| unsent.0),
+                Keys::Command | Keys::Ended => Some(chunk),
+            };
+            Some((chunk, keys))
+        });
+        // A command is free to close its stdin, and a lost sandbox shows in its output.
+        drop(sandbox.input(id, chunks.filter_map(|chunk| ready(chunk.map(Ok))).boxed()).await);
+        *self.0.lock() = Keys::Ended;
+        std::future::pending().await
+    }
+
+    /// Asks whether the command may reach a host, and tells its keeper.
+    pub async fn ask(&self, home: &Home, sandbox: &Handle, host: &Host) -> Result<()> {
+        let host = if host.address().is_some() { host.clone() } else { host.with_port(None) };
+        let (question, mut keys) = mpsc::unbounded_channel();
+        match &mut *self.0.lock() {
+            Keys::Ended => drop(question),
+            open => *open = Keys::Question(question),
+        }
+        ui::aside(format_args!(
+            "\n{YELLOW}sandbar:{YELLOW:#} allow {BOLD}{host}{BOLD:#}? [{BOLD}o{BOLD:#}]nce, [{BOLD}a{BOLD:#}]lways in this project, [{BOLD}n{BOLD:#}]o"
+        ));
+        let asked = Instant::now();
+        let answer = loop {
+            match keys.recv().await.map(|keys| keys.trim_ascii().to_ascii_lowercase()).as_deref() {
+                None | Some(b"\x03") => break Answer::No,
+                Some(_) if asked.elapsed() < READING_TIME => {}
+                Some(b"o" | b"once" | b"y" | b"yes") => break Answer::Once,
+                Some(b"a" | b"always") => break Answer::Always,
+                Some(b"n" | b"no" | b"\x1b") => break Answer::No,
+                Some(_) => {}
+            }
+        };
+        sandbox.controls.answer(&host, answer).await?;
+        if answer == Answer::Always {
+            let file = Grants::new(home, &sandbox.record.workspace.id).hosts_file();
+            ui::note(format!("{host} is now listed in {}", OsText::from(file)));
+        }
+        Ok(())
+    }
+}
+
+/// The next bytes, or none at the end.
+fn read() -> Option<Bytes> {
+    let mut chunk = Vec::with_capacity(CHUNK);
+    loop {
+        match rustix::io::read(stdin(), rustix::buffer::spare_capacity(&mut chunk)) {
+            Err(Errno::AGAIN | Errno::INTR) => {
+                drop(poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], None))
+            }
+            Ok(0) | Err(_) => return None,
+            Ok(_) => {
+                chunk.shrink_to_fit();
+                return Some(chunk.into());
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! `sandbar exec` and `sandbar shell`: one command in a sandbox, wired to this process's streams.
+
+mod input;
+mod signals;
+pub mod streams;
+mod terminal;
+
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal},
+    os::unix::ffi::OsStrExt,
+    time::Duration,
+};
+
+use futures::TryStreamExt;
+use sandbar::{
+    Action, Command, Control, Ending, ErrorKind, Exit, Handle, Output, Result, Step, text,
+};
+use serde_json::json;
+
+use self::{input::Input, signals::Signals, streams::Streams, terminal::RawMode};
+use crate::{
+    app::App,
+    choice::{self, Choice},
+    ui::{self, DIM},
+};
+
+const SIGINT: u8 = 2;
+const SIGPIPE: u8 = 13;
+
+#[derive(clap::Args)]
+pub struct ExecArgs {
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    words: Vec<OsString>,
+    /// End the command, and all that it started, after this long
+    #[arg(long, value_name = "SECS", value_parser = choice::seconds)]
+    timeout: Option<Duration>,
+    /// Run it in the background, and print the job's id
+    #[arg(short, long, requires = "sandbox_id")]
+    detach: bool,
+    #[command(flatten)]
+    shell: ShellArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ShellArgs {
+    /// Run as root, to install system packages in an --image
+    #[arg(long)]
+    root: bool,
+    #[command(flatten)]
+    choice: Choice,
+}
+
+pub async fn exec(app: &App, args: ExecArgs) -> Result<u8> {
+    let action = Action::new(label(&args.words));
+    let command =
+        Command { timeout: args.timeout, detach: args.detach, ..Command::argv(args.words) };
+    in_sandbox(app, &args.shell, &action, command).await
+}
+
+pub async fn shell(app: &App, args: ShellArgs) -> Result<u8> {
+    in_sandbox(app, &args, &Action::new("shell"), Command::default()).await
+}
+
+/// The command line as it could be typed again.
+fn label(words: &[OsString]) -> String {
+    let quoted = words.iter().map(|word| {
+        let word = String::from_utf8_lossy(word.as_bytes());
+        let is_plain = !word.is_empty()
+            && word.chars().all(|c| c.is_alphanumeric() || "_-+=.,/:@%".contains(c));
+        if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    });
+    quoted.collect::<Vec<_>>().join(" ")
+}
+
+async fn in_sandbox(app: &App, args: &ShellArgs, action: &Action, command: Command) -> Result<u8> {
+    let existing = args.choice.existing(app).await?;
+    let mut signals = Signals::catch()?;
+    let is_one_off = existing.is_none();
+    let sandbox = match existing {
+        Some(sandbox) => sandbox,
+        None => args.choice.new.start(app, signals.until_asked_to_end()).await?,
+    };
+    let command = Command {
+        root: args.root,
+        cwd: sandbox.start_directory(&app.cwd),
+        step_at_pauses: true,
+        ..command
+    };
+    let ran = match command.detach {
+        true => detach(app, &sandbox, action, &command).await,
+        false => attend(app, &sandbox, action, command, &mut signals).await,
+    };
+    if is_one_off && let Err(error) = sandbox.stop().await {
+        ui::note(format!("the sandbox did not stop cleanly: {error}"));
+    }
+    ran
+}
+
+async fn detach(app: &App, sandbox: &Handle, action: &Action, command: &Command) -> Result<u8> {
+    drop(sandbox.spawn(action, command).await?);
+    if app.json {
+        ui::json(&json!({ "id": action.id, "sandbox": sandbox.record.id }))
+    } else {
+        ui::print(&action.id)
+    }?;
+    Ok(0)
+}
+
+/// Runs a command in the foreground, and returns its status.
+async fn attend(
+    app: &App,
+    sandbox: &Handle,
+    action: &Action,
+    mut command: Command,
+    signals: &mut Signals,
+) -> Result<u8> {
+    let at_keyboard = terminal::is_in_foreground();
+    command.terminal = terminal::size().filter(|_| at_keyboard && !app.json);
+    command.merge_output = command.terminal.is_some() && io::stderr().is_terminal();
+    command.ask_about_hosts = at_keyboard && io::stderr().is_terminal();
+    command.stdin = at_keyboard || input::is_worth_reading();
+    if command.terminal.is_some() {
+        command.env.extend(terminal::variables());
+    }
+
+    let mut output = sandbox.spawn(action, &command).await?;
+    let raw = command.terminal.map(|_| RawMode::enter()).transpose()?;
+    let (input, mut streams) = (Input::default(), Streams::new(app.json));
+    let mut killed_by = None;
+    let read = async {
+        let mut is_heard = true;
+        loop {
+            match output.try_next().await? {
+                Some(Output::Exit(exit)) => return Ok((exit, is_heard)),
+                Some(Output::HostWanted(host)) => {
+                    input.ask(app.sandbar.home(), sandbox, &host).await?
+                }
+                Some(piece) if is_heard => {
+                    is_heard = streams.take(piece).await?;
+                    if !is_heard {
+                        sandbox.control(&action.id, Control::Terminate).await?;
+                    }
+                }
+                Some(_) => {}
+                None => {
+                    return Err(
+                        ErrorKind::Sandbox.error("the sandbox stopped before the command ended")
+                    );
+                }
+            }
+        }
+    };
+    let (exit, is_heard): (Exit, bool) = tokio::select! {
+        read = read => read?,
+        never = input.feed(sandbox, &action.id), if command.stdin => match never {},
+        never = signals.pass_on(sandbox, &action.id, &mut killed_by) => match never {},
+    };
+    drop(raw);
+    // On a terminal Ctrl-C is only a byte, and reaches no further than the foreground.
+    if exit.lingers && command.terminal.is_some() && exit.ending == Ending::Signal(SIGINT) {
+        sandbox.control(&action.id, Control::Terminate).await?;
+        sandbox.wait(&action.id).await?;
+    }
+
+    let ending = killed_by.or((!is_heard).then_some(SIGPIPE)).map_or(exit.ending, Ending::Signal);
+    match streams.into_json() {
+        Some(mut result) => {
+            result.shift_insert(0, "exit_code".into(), ending.exit_code().into());
+            result.insert("checkpoint".into(), json!(exit.steps.last().map(|step| &step.id)));
+            ui::json(&result)?;
+        }
+        None if ending == Ending::TimedOut => ui::note("the command timed out, and was ended"),
+        None => {}
+    }
+    if !app.json && io::stderr().is_terminal() {
+        summarise(&exit.steps);
+    }
+    Ok(ending.exit_code())
+}
+
+fn summarise(steps: &[Step]) {
+    let changed = match steps {
+        [] => return,
+        [Step { changes, git, .. }] => match changes.added + changes.modified + changes.deleted {
+            0 if *git => "changed git's history or state; `sandbar undo` takes that back".into(),
+            0 => return,
+            files => {
+                format!("changed {}; `sandbar undo` takes that back", text::count(files, "file"))
+            }
+        },
+        steps => format!("made {} steps; `sandbar undo --turn` takes them back", steps.len()),
+    };
+    ui::aside(format_args!("{DIM}sandbar: {changed}{DIM:#}"));
+}

@@ -1,0 +1,61 @@
+//! The `sandbar` command: flags, settings and output.
+
+mod app;
+mod args;
+mod choice;
+mod config;
+mod doctor;
+mod exec;
+mod job;
+mod sandbox;
+mod settings;
+mod ui;
+
+use std::process::ExitCode;
+
+use sandbar::{Context, Error, ErrorKind, Result};
+
+use crate::{app::App, args::Subcommand};
+
+fn main() -> ExitCode {
+    if let Some(code) = sandbar::play_role() {
+        return code;
+    }
+    let (app, command) = match settings::parse() {
+        Ok(parsed) => parsed,
+        Err(error) => return fail(&error, settings::wants_json(), 1),
+    };
+    // A command's own status may be 1, so a failure to run it must be told apart.
+    let failure =
+        if matches!(command, Subcommand::Exec(_) | Subcommand::Shell(_)) { 125 } else { 1 };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let done = runtime.context(|| "cannot start").and_then(|runtime| {
+        let done = runtime.block_on(dispatch(&app, command));
+        // A read of stdin may never return.
+        runtime.shutdown_background();
+        done
+    });
+    done.map_or_else(|error| fail(&error, app.json, failure), ExitCode::from)
+}
+
+/// Runs a subcommand, and returns its exit code.
+async fn dispatch(app: &App, command: Subcommand) -> Result<u8> {
+    match command {
+        Subcommand::Exec(args) => exec::exec(app, args).await,
+        Subcommand::Shell(args) => exec::shell(app, args).await,
+        Subcommand::Sandbox(command) => sandbox::run(app, command).await.map(|()| 0),
+        Subcommand::Job(command) => job::run(app, command).await.map(|()| 0),
+        Subcommand::Config(command) => config::run(app, command).map(|()| 0),
+        Subcommand::Doctor => doctor::run(app).await,
+    }
+}
+
+fn fail(error: &Error, json: bool, otherwise: u8) -> ExitCode {
+    ui::error(error, json);
+    ExitCode::from(match error.kind {
+        ErrorKind::Usage => 2,
+        ErrorKind::Timeout => 124,
+        ErrorKind::Interrupted => 130,
+        _ => otherwise,
+    })
+}

@@ -1,0 +1,243 @@
+//! `sandbar sandbox`: sandboxes that last.
+
+use std::{
+    ffi::OsStr,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use sandbar::{
+    Action, Answer, ErrorKind, Handle, Host, OsText, PortMap, Record, Result, archive, text,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    app::App,
+    choice::NewSandbox,
+    ui::{self, DIM},
+};
+
+#[derive(clap::Subcommand)]
+pub enum SandboxCommand {
+    /// Start a sandbox and print its id
+    Create {
+        /// A name that works wherever its id does; a named sandbox never expires
+        #[arg(long)]
+        name: Option<String>,
+        #[command(flatten)]
+        new: Box<NewSandbox>,
+    },
+    /// List sandboxes, newest first
+    #[command(alias = "ls")]
+    List,
+    /// Show a sandbox and the choices that it was made with
+    Show { id: String },
+    /// End a sandbox's processes, and keep its home and files
+    Stop {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Stop a sandbox and remove it; its workspace and history stay
+    Rm {
+        /// Forget it even if its container cannot be removed
+        #[arg(short, long)]
+        force: bool,
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<String>,
+    },
+    /// Remove the stopped sandboxes that have no name
+    Prune,
+    /// Copy a file or directory; either side may be ID:PATH
+    Cp {
+        #[arg(value_name = "SRC")]
+        source: PathBuf,
+        #[arg(value_name = "DST")]
+        target: PathBuf,
+    },
+    /// Allow one more host from now on
+    Allow {
+        id: String,
+        #[arg(value_name = "HOST[:PORT]")]
+        host: Host,
+    },
+    /// Publish a port from now on, and print its address on this machine
+    Forward {
+        id: String,
+        #[arg(value_name = "[LOCAL:]PORT")]
+        ports: PortMap,
+    },
+}
+
+pub async fn run(app: &App, command: SandboxCommand) -> Result<()> {
+    let sandbar = &app.sandbar;
+    let find_all =
+        |ids: &[String]| ids.iter().map(|id| app.find(id)).collect::<Result<Vec<Record>>>();
+    match command {
+        SandboxCommand::Create { name, new } => {
+            let record = new.create(app, name).await?.record;
+            if app.json { ui::json(&describe(app, &record)) } else { ui::print(record.id) }
+        }
+        SandboxCommand::List => list(app).await,
+        SandboxCommand::Show { id } => show(app, &app.find(&id)?),
+        SandboxCommand::Stop { ids } => {
+            let records = find_all(&ids)?;
+            for record in &records {
+                sandbar.stop(record).await?;
+            }
+            done(
+                app,
+                json!({ "stopped": records.iter().map(|record| &record.id).collect::<Vec<_>>() }),
+            )
+        }
+        SandboxCommand::Rm { force, ids } => {
+            let records = find_all(&ids)?;
+            for record in &records {
+                sandbar.remove(record, force).await?;
+            }
+            done(
+                app,
+                json!({ "removed": records.iter().map(|record| &record.id).collect::<Vec<_>>() }),
+            )
+        }
+        SandboxCommand::Prune => {
+            let removed = sandbar.prune().await?;
+            if app.json {
+                ui::json(&json!({ "removed": removed }))
+            } else {
+                removed.iter().try_for_each(ui::print)
+            }
+        }
+        SandboxCommand::Cp { source, target } => copy(app, &source, &target).await,
+        SandboxCommand::Allow { id, host } => {
+            sandbar
+                .open(&app.find(&id)?.id)
+                .await?
+                .controls
+                .answer(&host, Answer::InSandbox)
+                .await?;
+            done(app, json!({ "allowed": host }))
+        }
+        SandboxCommand::Forward { id, ports } => {
+            let local = sandbar.open(&app.find(&id)?.id).await?.controls.forward(ports).await?;
+            let address = format!("127.0.0.1:{local}");
+            if app.json {
+                ui::json(&json!({ "address": address, "local": local, "inside": ports.inside }))
+            } else {
+                ui::print(address)
+            }
+        }
+    }
+}
+
+/// Success is silent, except in JSON.
+fn done(app: &App, result: Value) -> Result<()> {
+    if app.json { ui::json(&result) } else { Ok(()) }
+}
+
+fn state(app: &App, record: &Record) -> &'static str {
+    if app.sandbar.is_running(&record.id) { "running" } else { "stopped" }
+}
+
+/// A variable's value may be a secret, so only its name is shown.
+fn describe(app: &App, record: &Record) -> Value {
+    let Record { spec, upkeep, .. } = record;
+    let publish =
+        spec.network.publish.iter().map(|ports| format!("{}:{}", ports.local, ports.inside));
+    json!({
+        "id": record.id,
+        "name": upkeep.name,
+        "driver": record.driver,
+        "state": state(app, record),
+        "workspace": OsText::from(&record.workspace.root),
+        "image": spec.image,
+        "provider_id": record.provider_id,
+        "created": record.created,
+        "last_used": record.last_used,
+        "confined": spec.is_confined(),
+        "checkpoints": spec.checkpoints,
+        "network": if spec.network.all || !spec.is_confined() { "all" } else { "none" },
+        "allow_host": spec.network.allow,
+        "host_port": spec.network.host_ports,
+        "publish": publish.collect::<Vec<_>>(),
+        "mount": spec.mounts,
+        "env": spec.env.iter().map(|(name, _)| name).collect::<Vec<_>>(),
+        "memory": spec.limits.memory,
+        "cpus": spec.limits.cpus,
+        "pids": spec.limits.pids,
+    })
+}
+
+async fn list(app: &App) -> Result<()> {
+    let records = app.sandbar.list().await?;
+    if app.json {
+        return ui::json(&records.iter().map(|record| describe(app, record)).collect::<Vec<_>>());
+    }
+    if records.is_empty() {
+        ui::note("there are no sandboxes; make one with: sandbar sandbox create");
+        return Ok(());
+    }
+    let row = |record: &Record| {
+        let (name, root) =
+            (record.upkeep.name.as_deref().unwrap_or("-"), OsText::from(&record.workspace.root));
+        [record.id.as_str(), name, &record.driver, state(app, record), &root.to_string()]
+            .map(Into::into)
+    };
+    ui::table(
+        ["ID", "NAME", "DRIVER", "STATE", "WORKSPACE"],
+        &records.iter().map(row).collect::<Vec<_>>(),
+    )
+}
+
+fn show(app: &App, record: &Record) -> Result<()> {
+    let description = describe(app, record);
+    if app.json {
+        return ui::json(&description);
+    }
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), text::one_line);
+    for (field, value) in description.as_object().into_iter().flatten() {
+        let value = match value {
+            Value::Null => String::new(),
+            Value::Array(values) => values.iter().map(plain).collect::<Vec<_>>().join(", "),
+            value => plain(value),
+        };
+        if !value.is_empty() {
+            ui::print(format_args!("{DIM}{field:12}{DIM:#} {value}"))?;
+        }
+    }
+    Ok(())
+}
+
+async fn copy(app: &App, source: &Path, target: &Path) -> Result<()> {
+    let ((from, source), (to, target)) = (side(app, source).await?, side(app, target).await?);
+    let packed = match (&from, &to) {
+        (Some(sandbox), _) => sandbox.pack(source).await?,
+        (None, Some(_)) => archive::pack(source)?,
+        (None, None) => {
+            return Err(ErrorKind::Usage
+                .error("neither side is in a sandbox")
+                .hint("write one as ID:PATH, where a relative PATH is in the workspace"));
+        }
+    };
+    let Some(sandbox) = to else {
+        // The name is the user's, and not whatever the sandbox says that it is.
+        let name = source.file_name().unwrap_or("workspace".as_ref());
+        let path = archive::unpack(target, Some(name.into()), packed).await?;
+        return done(app, json!({ "path": OsText::from(path), "checkpoint": null }));
+    };
+    let action = Action::new(format!("cp {} {}", OsText::from(source), OsText::from(target)));
+    let written = sandbox.unpack(&action, target, packed).await?;
+    written.notes.iter().for_each(ui::note);
+    done(app, json!({ "path": written.path, "checkpoint": written.step.map(|step| step.id) }))
+}
+
+/// Splits `ID:PATH`. As with `scp`, a slash before the colon makes it a plain path.
+async fn side<'a>(app: &App, path: &'a Path) -> Result<(Option<Handle>, &'a Path)> {
+    let mut parts = path.as_os_str().as_bytes().splitn(2, |byte| *byte == b':');
+    match (parts.next(), parts.next()) {
+        (Some(id), Some(inside)) if !id.contains(&b'/') => {
+            let record = app.find(&String::from_utf8_lossy(id))?;
+            Ok((Some(app.sandbar.open(&record.id).await?), OsStr::from_bytes(inside).as_ref()))
+        }
+        _ => Ok((None, path)),
+    }
+}

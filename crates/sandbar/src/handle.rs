@@ -1,0 +1,55 @@
+//! A running sandbox, whether its keeper is in this process or in another.
+
+use std::{ops::Deref, path::Path, sync::Arc};
+
+use sandbar_api::Client;
+use sandbar_core::{History, OsText, Result, Sandbox};
+use sandbar_keeper::{Controls, Keeper, Record};
+
+/// A running sandbox. It dereferences to its [`Sandbox`].
+#[derive(Clone)]
+pub struct Handle {
+    /// What was stored about it when the handle was made.
+    pub record: Record,
+    /// Runs commands and edits files, with a checkpoint around each.
+    pub sandbox: Arc<dyn Sandbox>,
+    /// Its workspace's history, unless checkpoints are off.
+    pub history: Option<Arc<dyn History>>,
+    /// Its keeper's switches.
+    pub controls: Arc<dyn Controls>,
+}
+
+impl Handle {
+    pub(crate) fn here(keeper: Arc<Keeper>) -> Self {
+        Self {
+            record: keeper.record(),
+            sandbox: keeper.sandbox(),
+            history: keeper.history(),
+            controls: keeper,
+        }
+    }
+
+    pub(crate) fn elsewhere(client: Client, record: Record) -> Self {
+        let client = Arc::new(client);
+        let history = record.spec.checkpoints.then(|| client.clone() as Arc<dyn History>);
+        Self { record, sandbox: client.clone(), history, controls: client }
+    }
+
+    /// Where a command given from `directory` starts: there if that is in the workspace, else at its root.
+    pub fn start_directory(&self, directory: &Path) -> Option<OsText> {
+        Some(directory.canonicalize().ok()?.strip_prefix(&self.record.workspace.root).ok()?.into())
+    }
+
+    /// Ends its processes and records what they changed. One that is not kept is removed.
+    pub async fn stop(&self) -> Result<()> {
+        self.controls.stop().await
+    }
+}
+
+impl Deref for Handle {
+    type Target = dyn Sandbox;
+
+    fn deref(&self) -> &Self::Target {
+        self.sandbox.as_ref()
+    }
+}

@@ -1,0 +1,222 @@
+//! Run commands in a sandbox, and undo whatever they change.
+//!
+//! [`Sandbar`] puts the keeper together with the drivers. It makes sandboxes, finds them again from
+//! any process, and opens a workspace's history. The traits and types are those of `sandbar_core`.
+
+mod handle;
+mod roles;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+pub use handle::Handle;
+pub use roles::play_role;
+use rustix::process::{Signal, kill_process};
+pub use sandbar_api::archive;
+pub use sandbar_checkpoint::{Budget, Store};
+pub use sandbar_core::*;
+pub use sandbar_keeper::{Answer, Controls, Home, Record, Upkeep, grants::Grants};
+use sandbar_keeper::{
+    Claim, Keeper, Registry, Site, blocking,
+    detached::{self, Order},
+    socket, workspace,
+};
+
+/// How often to look again at a sandbox that another process is starting or stopping.
+const POLL: Duration = Duration::from_millis(5);
+/// How long a keeper has to stop before it is killed. The next command finishes what was open.
+const STOP_PATIENCE: Duration = Duration::from_secs(30);
+
+/// A user's sandboxes and checkpoints.
+#[derive(Clone)]
+pub struct Sandbar {
+    site: Site,
+    registry: Registry,
+    reporter: Reporter,
+}
+
+impl Sandbar {
+    /// `program` runs as the guest and as the keepers: the `sandbar` binary, or any whose `main`
+    /// begins with [`play_role`].
+    pub fn new(home: Home, program: PathBuf) -> Self {
+        let drivers: Vec<Arc<dyn Driver>> =
+            vec![Arc::new(sandbar_local::Local), Arc::new(sandbar_docker::DockerDriver)];
+        let site = Site { home, drivers, program };
+        Self { registry: site.registry(), site, reporter: Reporter::default() }
+    }
+
+    /// Sends notes and progress here.
+    #[must_use]
+    pub fn with_reporter(self, reporter: Reporter) -> Self {
+        Self { reporter, ..self }
+    }
+
+    /// Where things are stored.
+    pub fn home(&self) -> &Home {
+        &self.site.home
+    }
+
+    /// The workspace that holds a directory.
+    pub fn workspace(&self, directory: &Path) -> Result<Workspace> {
+        workspace::locate(&self.site.home.data, directory)
+    }
+
+    /// A sandbox's workspace, wherever that has moved.
+    pub fn workspace_of(&self, record: &Record) -> Result<Workspace> {
+        workspace::find(&self.site.home.data, &record.workspace.id)
+    }
+
+    /// The store that holds every workspace's checkpoints.
+    pub fn store(&self) -> Result<Store> {
+        workspace::store(&self.site.home.data)
+    }
+
+    /// A workspace's history. A keeper that is already watching the workspace answers if it can.
+    pub async fn history(
+        &self,
+        workspace: &Workspace,
+        skip: &[String],
+    ) -> Result<Arc<dyn History>> {
+        for (_, id) in self.registry.marked().iter().filter(|(marked, _)| *marked == workspace.id) {
+            if let Ok(Some((client, record))) = socket::connect(&self.registry, id).await
+                && (record.upkeep.kept && record.spec.checkpoints)
+                && (record.workspace == *workspace && record.upkeep.skip == skip)
+            {
+                return Ok(Arc::new(client));
+            }
+        }
+        let (data, workspace, skip, reporter) =
+            (self.site.home.data.clone(), workspace.clone(), skip.to_vec(), self.reporter.clone());
+        Ok(Arc::new(
+            blocking(move || workspace::timeline(&data, &workspace, &skip, true, reporter)).await?,
+        ))
+    }
+
+    /// Makes a sandbox that this process keeps. Call [`Handle::stop`] when done with it.
+    pub async fn start(
+        &self,
+        workspace: Workspace,
+        spec: SandboxSpec,
+        upkeep: Upkeep,
+        cancelled: impl Future<Output = ()>,
+    ) -> Result<Handle> {
+        self.site.sweep().await;
+        let (record, claim) = self.site.add(workspace, spec, upkeep)?;
+        let keeper = Keeper::start(&self.site, record, claim, &self.reporter, cancelled).await?;
+        self.site.tidy_if_due();
+        Ok(Handle::here(keeper))
+    }
+
+    /// Makes a sandbox that outlives this process. It is kept when it stops.
+    pub async fn create(
+        &self,
+        workspace: Workspace,
+        spec: SandboxSpec,
+        upkeep: Upkeep,
+    ) -> Result<Handle> {
+        self.site.sweep().await;
+        let order = Order::Create(workspace, Box::new(spec), Upkeep { kept: true, ..upkeep });
+        self.open(&detached::start(&self.site, order, &self.reporter).await?).await
+    }
+
+    /// Finds a sandbox by its id, its name, or a prefix of its id.
+    pub fn find(&self, wanted: &str) -> Result<Record> {
+        self.registry.find(wanted)
+    }
+
+    /// Every sandbox that has not expired, newest first.
+    pub async fn list(&self) -> Result<Vec<Record>> {
+        self.site.sweep().await;
+        // One that cannot be removed yet is listed.
+        drop(self.site.prune(true).await);
+        self.registry.list()
+    }
+
+    /// Whether a sandbox is running, or on its way there or back.
+    pub fn is_running(&self, id: &SandboxId) -> bool {
+        self.registry.holder(id).is_some()
+    }
+
+    /// Connects to a sandbox if it is running.
+    pub async fn connect(&self, id: &SandboxId) -> Result<Option<Handle>> {
+        Ok(socket::connect(&self.registry, id)
+            .await?
+            .map(|(client, record)| Handle::elsewhere(client, record)))
+    }
+
+    /// Connects to a sandbox, starting it if it is stopped.
+    pub async fn open(&self, id: &SandboxId) -> Result<Handle> {
+        let mut starts = 0;
+        loop {
+            if let Some(handle) = self.connect(id).await? {
+                return Ok(handle);
+            }
+            if self.is_running(id) {
+                tokio::time::sleep(POLL).await;
+            } else if starts < 5 {
+                starts += 1;
+                detached::start(&self.site, Order::Resume(id.clone()), &self.reporter).await?;
+            } else {
+                return Err(
+                    ErrorKind::Sandbox.error(format!("{id} stops as soon as it has started"))
+                );
+            }
+        }
+    }
+
+    /// Ends a sandbox's processes, and keeps its home and files. It works on a keeper of any version.
+    pub async fn stop(&self, record: &Record) -> Result<()> {
+        match self.claim(record).await {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(()),
+            claimed => claimed.map(drop),
+        }
+    }
+
+    /// Stops a sandbox and removes it. With `force`, even if its driver cannot remove its own part.
+    pub async fn remove(&self, record: &Record, force: bool) -> Result<()> {
+        match self.claim(record).await {
+            Err(error) if error.kind == ErrorKind::NotFound => Ok(()),
+            Ok(claim) if force => self.site.abandon(record, claim).await,
+            claim => self.site.destroy(record, claim?).await,
+        }
+    }
+
+    /// Removes the stopped sandboxes that have no name.
+    pub async fn prune(&self) -> Result<Vec<SandboxId>> {
+        self.site.prune(false).await
+    }
+
+    /// Tries each driver for real, and says what works or what would fix it.
+    pub async fn doctor(&self) -> Vec<(&str, Result<String>)> {
+        let mut findings = Vec::new();
+        for driver in &self.site.drivers {
+            findings.push((driver.name(), driver.probe(&self.site.program).await));
+        }
+        findings
+    }
+
+    /// Takes a sandbox from its keeper: by asking, then by SIGTERM, and at last by force.
+    async fn claim(&self, record: &Record) -> Result<Claim> {
+        let (id, since) = (&record.id, Instant::now());
+        let ask = async { Some(self.connect(id).await.ok()??.stop().await) };
+        let mut told =
+            tokio::time::timeout(STOP_PATIENCE, ask).await.is_ok_and(|asked| asked.is_some());
+        loop {
+            if let Some(claim) = self.registry.claim(&record.workspace.id, id)? {
+                return Ok(claim);
+            }
+            let is_late = since.elapsed() > STOP_PATIENCE;
+            // A holder with no socket may only be looking, or be nearly done.
+            if (is_late || (!told && since.elapsed() > POLL * 100))
+                && let Some(keeper) = self.registry.holder(id)
+            {
+                let _ = kill_process(keeper, if is_late { Signal::KILL } else { Signal::TERM });
+                told = true;
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The hidden roles of the one binary: guest, launcher, keeper and tidier.
+
+use std::{env, process::ExitCode};
+
+use sandbar_core::{Context, Result};
+use sandbar_keeper::{Home, Site, detached, tidy};
+
+use crate::Sandbar;
+
+/// Plays the role that the first argument names, if it names one. Call it first thing in `main`.
+pub fn play_role() -> Option<ExitCode> {
+    let mut arguments = env::args_os().skip(1);
+    let (role, argument) = (arguments.next()?, arguments.next());
+    Some(match (role.to_str()?, argument) {
+        ("__guest", None) => sandbar_guest::serve(),
+        ("__guest", Some(socket)) => sandbar_guest::serve_at(socket.as_ref()),
+        ("__local", _) => sandbar_local::enter(),
+        (detached::ARGUMENT, None) => in_background(detached::keep(site_at)),
+        (tidy::ARGUMENT, Some(home)) => in_background(async {
+            site_at(
+                serde_json::from_slice(home.as_encoded_bytes())
+                    .context(|| "cannot read the home")?,
+            )?
+            .tidy()
+            .await
+        }),
+        _ => return None,
+    })
+}
+
+fn site_at(home: Home) -> Result<Site> {
+    Ok(Sandbar::new(home, env::current_exe()?).site)
+}
+
+fn in_background(work: impl Future<Output = Result<()>>) -> ExitCode {
+    close_inherited();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let done = runtime.map(|runtime| {
+        let done = runtime.block_on(work);
+        // A capture that was called off need not finish: the store is safe against a stop at any time.
+        runtime.shutdown_timeout(std::time::Duration::from_secs(5));
+        done
+    });
+    if matches!(done, Ok(Ok(()))) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// A process that outlives its starter must not hold that one's pipes or locks open.
+#[allow(unsafe_code)]
+fn close_inherited() {
+    // SAFETY: `main` has only just begun, so nothing in this process owns a descriptor past stderr.
+    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
+}

@@ -1,0 +1,207 @@
+//! A test's own user, home directory, project and Sandbar home.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    fs,
+    os::unix::{
+        ffi::OsStringExt,
+        fs::{MetadataExt, PermissionsExt, lchown},
+        process::CommandExt,
+    },
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use tempfile::TempDir;
+
+use super::{Ran, Run, docker_socket};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_sandbar");
+const ORDINARY_USER: u32 = 4242;
+const GIT_SETTINGS: &str =
+    "[user]\n\tname = Test\n\temail = test@example.com\n[init]\n\tdefaultBranch = main\n";
+
+pub struct World {
+    pub driver: &'static str,
+    /// The user and group that everything runs as.
+    pub user: (u32, u32),
+    /// Holds all the rest.
+    pub top: PathBuf,
+    /// `$HOME`, which has a git identity.
+    pub home: PathBuf,
+    /// The workspace, empty at first.
+    pub project: PathBuf,
+    /// `SANDBAR_HOME`.
+    pub state: PathBuf,
+    pub binary: PathBuf,
+    _top: TempDir,
+}
+
+impl World {
+    pub fn new(driver: &'static str, switch_user: bool) -> Self {
+        let guard = tempfile::Builder::new().prefix("sandbar-test-").tempdir().unwrap();
+        let top = guard.path().canonicalize().unwrap();
+        let own = top.metadata().unwrap();
+        let engine_group = docker_socket().metadata().map_or(0, |socket| socket.gid());
+        let ordinary =
+            (ORDINARY_USER, if engine_group == 0 { ORDINARY_USER } else { engine_group });
+        let world = Self {
+            driver,
+            user: if switch_user { ordinary } else { (own.uid(), own.gid()) },
+            home: top.join("home"),
+            project: top.join("project"),
+            state: top.join("state"),
+            binary: if switch_user { within_reach(&top) } else { BINARY.into() },
+            top,
+            _top: guard,
+        };
+        fs::create_dir(&world.project).unwrap();
+        world.give(&world.project);
+        world.write(world.home.join(".gitconfig"), GIT_SETTINGS);
+        world
+    }
+
+    /// Any program on the host: as the world's user, in the project, with a clean environment.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.project).env_clear();
+        command.envs(std::env::vars_os().filter(|(name, _)| name == "DOCKER_HOST"));
+        // The caller's own PATH leads to version managers that need the caller's home.
+        command
+            .env("PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+            .env("LANG", "C.UTF-8");
+        command
+            .env("HOME", &self.home)
+            .env("SANDBAR_HOME", &self.state)
+            .env("SANDBAR_SANDBOX_DRIVER", self.driver);
+        if self.user.0 == ORDINARY_USER {
+            command.uid(self.user.0).gid(self.user.1);
+        }
+        command
+    }
+
+    /// `sandbar ARGS`, to be adjusted and then run.
+    pub fn sandbar<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Command {
+        let mut command = self.command(&self.binary);
+        command.args(args);
+        command
+    }
+
+    /// Runs `sandbar` with these words, split at spaces.
+    #[track_caller]
+    pub fn run(&self, words: &str) -> Ran {
+        self.sandbar(words.split_whitespace()).run()
+    }
+
+    /// `sandbar exec FLAGS -- sh -c SCRIPT`, to be adjusted and then run.
+    pub fn script(&self, flags: &str, script: &str) -> Command {
+        self.sandbar(
+            ["exec"].into_iter().chain(flags.split_whitespace()).chain(["--", "sh", "-c", script]),
+        )
+    }
+
+    /// Runs a script in a one-off sandbox.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> Ran {
+        self.script("", script).run()
+    }
+
+    /// Runs a script in a sandbox that exists.
+    #[track_caller]
+    pub fn sh_in(&self, sandbox: &str, script: &str) -> Ran {
+        self.script(&format!("--sandbox-id {sandbox}"), script).run()
+    }
+
+    /// Runs a script on the host, which must succeed.
+    #[track_caller]
+    pub fn host(&self, script: &str) -> Ran {
+        self.command("sh").args(["-ec", script]).run().ok()
+    }
+
+    /// Makes a sandbox, and returns its id.
+    #[track_caller]
+    pub fn create(&self, flags: &str) -> String {
+        self.run(&format!("sandbox create {flags}")).ok().line()
+    }
+
+    /// The entries of the log, newest first.
+    #[track_caller]
+    pub fn log(&self) -> Vec<serde_json::Value> {
+        self.run("log --json").ok().json().as_array().unwrap().clone()
+    }
+
+    /// Writes a file, and the directories above it. A relative path is in the project.
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+        let path = self.project.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        self.give(&path);
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.project.join(path)).unwrap()
+    }
+
+    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+        self.project.join(path).symlink_metadata().is_ok()
+    }
+
+    /// Gives a path, and those above it, to the world's user.
+    pub fn give(&self, path: &Path) {
+        for path in path.ancestors().take_while(|path| path.starts_with(&self.top)) {
+            lchown(path, Some(self.user.0), Some(self.user.1)).unwrap();
+        }
+    }
+
+    /// Every path in the project, with its mode and its bytes or target.
+    pub fn snapshot(&self) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+        let entries =
+            walkdir::WalkDir::new(&self.project).min_depth(1).into_iter().map(Result::unwrap);
+        let described = entries.map(|entry| {
+            let content = match entry.file_type() {
+                kind if kind.is_file() => fs::read(entry.path()).unwrap(),
+                kind if kind.is_symlink() => {
+                    fs::read_link(entry.path()).unwrap().into_os_string().into_vec()
+                }
+                _ => Vec::new(),
+            };
+            (
+                entry.path().strip_prefix(&self.project).unwrap().into(),
+                (entry.metadata().unwrap().mode(), content),
+            )
+        });
+        described.collect()
+    }
+
+    /// Text that no other test's processes have in their command lines, and that `sleep` takes.
+    pub fn long_sleep(&self) -> String {
+        format!("sleep 600.{}", self.top.metadata().unwrap().ino())
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        let sandboxes = fs::read_dir(self.state.join("sandboxes")).into_iter().flatten().flatten();
+        for sandbox in sandboxes {
+            let _ = self
+                .sandbar(["sandbox", "rm", "--force"])
+                .arg(sandbox.file_name())
+                .current_dir("/")
+                .output();
+        }
+        // An overlay's work directory, among others, cannot be entered as it is.
+        let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.top).output();
+    }
+}
+
+/// The build directory may be closed to other users.
+fn within_reach(top: &Path) -> PathBuf {
+    let binary = top.join("sandbar");
+    fs::set_permissions(top, fs::Permissions::from_mode(0o755)).unwrap();
+    if fs::hard_link(BINARY, &binary).is_err() {
+        Command::new("cp").arg(BINARY).arg(&binary).run().ok();
+    }
+    binary
+}
