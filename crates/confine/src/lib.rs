@@ -46,6 +46,7 @@ pub fn prepare(launch: &Launch, host: &Host, base: Base) -> Result<(Plan, Lease)
             toolchains::add(&mut draft);
             programs::add(&mut draft);
         }
+        system::add_resolver(&mut draft);
         settings::add(&mut draft);
         variables::add(&mut draft);
         let plan = draft.finish()?;

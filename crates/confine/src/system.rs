@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use sandbar_core::NAME_SERVER;
+
 use crate::{Content, Host, Plan, Step, bounds::read_small, draft::Draft, secrets};
 
 /// Everything in these is shown.
@@ -105,6 +107,12 @@ pub(crate) fn add(draft: &mut Draft) {
     draft.put("/etc/mtab", Content::Link("/proc/self/mounts".into()));
 }
 
+/// Sends every look-up to the keeper's name server, which may stop to ask the user.
+pub(crate) fn add_resolver(draft: &mut Draft) {
+    let text = format!("nameserver {}\noptions timeout:30 attempts:2\n", NAME_SERVER.ip());
+    draft.put("/etc/resolv.conf", Content::Text(text));
+}
+
 fn as_it_is(path: &&str) -> Option<Step> {
     let content = match fs::read_link(path) {
         // A link is kept only if it leads to what is shown anyway.
@@ -158,7 +166,7 @@ fn is_public_file(found: &Metadata) -> bool {
     found.is_file() && found.mode() & 0o004 != 0
 }
 
-fn generated(host: &Host, home: &Path) -> [(&'static str, String); 6] {
+fn generated(host: &Host, home: &Path) -> [(&'static str, String); 5] {
     let (uid, gid, hostname) = (host.user.uid, host.user.gid, Plan::HOSTNAME);
     let account = Account::of(host);
     let group = record("/etc/group", gid).map_or(account.name.clone(), |fields| fields[0].clone());
@@ -180,8 +188,6 @@ fn generated(host: &Host, home: &Path) -> [(&'static str, String); 6] {
         ("group", groups),
         ("hosts", hosts),
         ("hostname", format!("{hostname}\n")),
-        // No name server is there, so a tool that goes around the proxy fails at once.
-        ("resolv.conf", "nameserver 127.0.0.1\noptions timeout:1 attempts:1\n".into()),
         ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".into()),
     ]
 }
