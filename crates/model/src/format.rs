@@ -17,9 +17,9 @@ pub(crate) trait Format: Debug + Sync {
     /// What follows the base URL.
     fn path(&self) -> &'static [&'static str];
 
-    /// The headers, with the key if there is one.
-    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
-        key.map(|key| ("authorization", format!("Bearer {key}"))).into_iter().collect()
+    /// Its own headers. All of them take the key as a bearer token.
+    fn headers(&self) -> &'static [(&'static str, &'static str)] {
+        &[]
     }
 
     /// A request for a streamed reply.

@@ -15,7 +15,7 @@ use futures::{
 };
 use reqwest::{
     Client, Response, Url,
-    header::{CONTENT_TYPE, HeaderMap, HeaderValue},
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue},
     redirect,
 };
 use sandbar_core::{Error, ErrorKind, Result, text};
@@ -65,14 +65,18 @@ pub(crate) struct Server {
 impl Server {
     pub fn new(endpoint: Endpoint) -> Result<Self> {
         let mut headers = HeaderMap::new();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        for (name, value) in endpoint.format.headers(endpoint.key.as_deref()) {
-            let mut value = HeaderValue::try_from(value).map_err(|_| {
+        for &(name, value) in
+            [("content-type", "application/json")].iter().chain(endpoint.format.headers())
+        {
+            headers.insert(name, HeaderValue::from_static(value));
+        }
+        if let Some(key) = &endpoint.key {
+            let mut value = HeaderValue::try_from(format!("Bearer {key}")).map_err(|_| {
                 ErrorKind::Usage
                     .error(format!("{} holds a control character", endpoint.key_variable))
             })?;
             value.set_sensitive(true);
-            headers.insert(name, value);
+            headers.insert(AUTHORIZATION, value);
         }
         // Loading the system's certificates takes milliseconds, which the sandbox's start hides.
         let (url, stall_timeout) = (endpoint.url.clone(), endpoint.stall_timeout);
@@ -175,7 +179,7 @@ impl Model for Server {
 fn client(url: &Url, stall_timeout: Duration) -> Result<Client> {
     let mut builder = Client::builder()
         .user_agent(concat!("sandbar/", env!("CARGO_PKG_VERSION")))
-        // A redirect would carry `x-api-key` to another host.
+        // The conversation goes to the address that the user gave, and to no other.
         .redirect(redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(stall_timeout);

@@ -21,9 +21,8 @@ impl Format for Anthropic {
         &["v1", "messages"]
     }
 
-    fn headers(&self, key: Option<&str>) -> Vec<(&'static str, String)> {
-        let key = key.map(|key| ("x-api-key", key.to_owned()));
-        key.into_iter().chain([("anthropic-version", "2023-06-01".to_owned())]).collect()
+    fn headers(&self) -> &'static [(&'static str, &'static str)] {
+        &[("anthropic-version", "2023-06-01")]
     }
 
     fn body(&self, endpoint: &Endpoint, request: &Request<'_>) -> Value {
