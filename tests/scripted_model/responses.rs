@@ -1,0 +1,148 @@
+//! OpenAI's Responses API, with nothing stored.
+
+use axum::http::HeaderMap;
+use serde_json::{Value, json};
+
+use super::{
+    Format, Pairing, check_tool, fields, list, require,
+    script::{Line, THOUGHT, deltas},
+    text,
+};
+
+pub(super) struct Responses;
+
+impl Format for Responses {
+    fn check(&self, _: &HeaderMap, request: &Value) -> Result<Vec<String>, String> {
+        let optional = ["instructions", "stream", "store", "tools", "include", "max_output_tokens"];
+        fields(request, &["model", "input"], &optional)?;
+        for tool in list(&request["tools"]) {
+            fields(tool, &["type", "name", "parameters", "strict"], &["description"])?;
+            check_tool(&tool["name"], &tool["parameters"])?;
+        }
+        let (items, mut pairing) = (list(&request["input"]), Pairing::default());
+        for (at, item) in items.iter().enumerate() {
+            match item["type"].as_str().unwrap_or("message") {
+                "message" => {
+                    fields(item, &["role", "content"], &["type", "id", "status", "phase"])?;
+                    pairing.settled()?;
+                }
+                "reasoning" => {
+                    fields(item, &["type", "id", "summary"], &["encrypted_content", "status"])?;
+                    require(item["encrypted_content"] == THOUGHT[1], "items are not persisted")?;
+                    let is_followed = items.get(at + 1).is_some_and(|next| next["id"].is_string());
+                    require(is_followed, "reasoning lacks its following item")?;
+                }
+                "function_call" => {
+                    fields(item, &["type", "call_id", "name", "arguments"], &["id", "status"])?;
+                    let own =
+                        text(&item["id"]).split('_').nth(1).map(|number| format!("rs_{number}"));
+                    let has_reasoning =
+                        own.is_none_or(|id| items[..at].iter().any(|it| it["id"] == id));
+                    require(has_reasoning, "a function_call lacks its reasoning item")?;
+                    pairing.call(&item["call_id"])?;
+                }
+                "function_call_output" => {
+                    fields(item, &["type", "call_id", "output"], &[])?;
+                    pairing.result(&item["call_id"], &item["output"])?;
+                }
+                other => return Err(format!("unknown item type {other:?}")),
+            }
+        }
+        pairing.settled().map(|()| pairing.results)
+    }
+
+    fn events(&self, line: &Line, number: usize) -> Vec<Value> {
+        let response = |status: &str, output: &[Value]| {
+            json!({
+                "id": format!("resp_{number}"), "object": "response", "created_at": 1, "model": "scripted",
+                "status": status, "output": output, "error": null, "parallel_tool_calls": true,
+                "tool_choice": "auto", "tools": [],
+            })
+        };
+        let mut events =
+            vec![json!({"type": "response.created", "response": response("in_progress", &[])})];
+        let items = items(line, number);
+        for (index, item) in items.iter().enumerate() {
+            events.extend(item_events(index, item));
+        }
+        let status = if line.is_cut_off() { "incomplete" } else { "completed" };
+        let mut last = response(status, &items);
+        last["incomplete_details"] =
+            json!(line.is_cut_off().then(|| json!({"reason": "max_output_tokens"})));
+        last["usage"] = json!({
+            "input_tokens": 100, "input_tokens_details": {"cached_tokens": 80, "cache_write_tokens": 0},
+            "output_tokens": 10, "output_tokens_details": {"reasoning_tokens": 4}, "total_tokens": 110,
+        });
+        events.push(json!({"type": format!("response.{status}"), "response": last}));
+        for (sequence_number, event) in events.iter_mut().enumerate() {
+            event["sequence_number"] = sequence_number.into();
+        }
+        events
+    }
+
+    fn overloaded(&self) -> Value {
+        json!({"type": "error", "code": "server_error", "message": "Overloaded", "sequence_number": 0})
+    }
+}
+
+fn items(line: &Line, number: usize) -> Vec<Value> {
+    let mut items = vec![json!({
+        "type": "reasoning", "id": format!("rs_{number}"), "summary": [], "encrypted_content": THOUGHT[1],
+    })];
+    items.extend((!line.text.is_empty()).then(|| {
+        json!({
+            "type": "message", "id": format!("msg_{number}"), "role": "assistant", "status": "completed",
+            "content": [{"type": "output_text", "text": line.text, "annotations": []}],
+        })
+    }));
+    items.extend(line.calls().enumerate().map(|(at, (name, arguments))| {
+        json!({
+            "type": "function_call", "id": format!("fc_{number}_{at}"), "status": "completed",
+            "call_id": format!("call_{number}_{at}"), "name": name, "arguments": arguments,
+        })
+    }));
+    items
+}
+
+fn item_events(index: usize, item: &Value) -> Vec<Value> {
+    let event = |kind: &str, mut event: Value| {
+        event["type"] = format!("response.{kind}").into();
+        event["output_index"] = index.into();
+        event
+    };
+    let (mut empty, id) = (item.clone(), &item["id"]);
+    let middle: Vec<_> = match text(&item["type"]) {
+        "message" => {
+            empty["content"] = json!([]);
+            let part = json!({"type": "output_text", "text": "", "annotations": []});
+            let opened = event(
+                "content_part.added",
+                json!({"item_id": id, "content_index": 0, "part": part}),
+            );
+            let deltas = deltas(text(&item["content"][0]["text"])).into_iter().map(|delta| {
+                event(
+                    "output_text.delta",
+                    json!({"item_id": id, "content_index": 0, "delta": delta, "logprobs": []}),
+                )
+            });
+            [opened].into_iter().chain(deltas).collect()
+        }
+        "function_call" => {
+            empty["arguments"] = "".into();
+            let delta = |delta| {
+                event("function_call_arguments.delta", json!({"item_id": id, "delta": delta}))
+            };
+            deltas(text(&item["arguments"])).into_iter().map(delta).collect()
+        }
+        _ => {
+            empty["encrypted_content"] = "not yet whole".into();
+            Vec::new()
+        }
+    };
+    let added = event("output_item.added", json!({"item": empty}));
+    [added]
+        .into_iter()
+        .chain(middle)
+        .chain([event("output_item.done", json!({"item": item}))])
+        .collect()
+}
