@@ -5,10 +5,13 @@
 //! makes that a failure.
 #![allow(clippy::unwrap_used, missing_docs)]
 
+mod agent;
 mod behaviour;
 mod cli;
 mod harness;
+mod history;
+mod scripted_model;
 
 fn main() -> std::process::ExitCode {
-    harness::run([behaviour::cases(), cli::cases()].concat())
+    harness::run([agent::cases(), history::cases(), behaviour::cases(), cli::cases()].concat())
 }

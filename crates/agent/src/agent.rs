@@ -83,6 +83,7 @@ impl Agent {
             session: self.session.clone(),
             turn: TurnId::random(),
             stop: interrupt.child_token(),
+            is_cwd_gone: false.into(),
             emit,
         };
         let mut outcome = Outcome::new(context.session.clone(), context.turn.clone());

@@ -3,7 +3,11 @@
 mod files;
 mod shell;
 
-use std::fmt::Write;
+use std::{
+    fmt::Write,
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use async_trait::async_trait;
 use sandbar_core::{
@@ -46,10 +50,20 @@ pub(crate) struct Context<'a> {
     pub turn: TurnId,
     /// Asks a tool to end early. It still answers, so that what it changed is known.
     pub stop: CancellationToken,
+    /// Whether a command has removed the directory in which commands start.
+    pub is_cwd_gone: AtomicBool,
     pub emit: &'a (dyn Fn(Event) + Send + Sync),
 }
 
 impl Context<'_> {
+    fn cwd(&self) -> &Path {
+        if self.is_cwd_gone.load(Ordering::Relaxed) {
+            &self.options.workspace
+        } else {
+            &self.options.cwd
+        }
+    }
+
     fn action(&self, label: impl Into<String>) -> Action {
         Action::new(label).in_turn(self.session.clone(), self.turn.clone())
     }

@@ -10,6 +10,8 @@ pub struct App {
     pub sandbar: Sandbar,
     /// `--cwd`: absolute, with links resolved.
     pub cwd: PathBuf,
+    /// `--home`, as it was given.
+    pub home_flag: Option<PathBuf>,
     pub json: bool,
     pub skip: Vec<String>,
 }
@@ -25,7 +27,13 @@ impl App {
         let home = global.home.as_deref().map_or_else(Home::xdg, Home::at)?;
         let program = env::current_exe().context(|| "cannot find this program")?;
         let sandbar = Sandbar::new(home, program).with_reporter(ui::reporter());
-        Ok(Self { sandbar, cwd, json: global.json, skip: global.skip.clone() })
+        Ok(Self {
+            sandbar,
+            cwd,
+            home_flag: global.home.clone(),
+            json: global.json,
+            skip: global.skip.clone(),
+        })
     }
 
     /// The workspace at `--cwd`.

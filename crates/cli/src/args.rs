@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, builder::BoolishValueParser};
 
-use crate::{config, exec, job, sandbox};
+use crate::{config, exec, history, job, run, sandbox};
 
 /// Run commands and coding agents in a sandbox, and undo whatever they change.
 #[derive(Parser)]
@@ -20,10 +20,14 @@ pub struct Cli {
 
 #[derive(clap::Subcommand)]
 pub enum Subcommand {
+    /// Give the agent one task
+    Run(Box<run::RunArgs>),
     /// Run a command, confined and undoable
     Exec(exec::ExecArgs),
     /// Open an interactive shell in a sandbox
     Shell(exec::ShellArgs),
+    #[command(flatten)]
+    History(history::HistoryCommand),
     /// Make, list, stop and remove sandboxes that last
     #[command(subcommand)]
     Sandbox(sandbox::SandboxCommand),

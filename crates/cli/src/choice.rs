@@ -180,7 +180,7 @@ fn variable(text: &OsStr) -> Result<(OsText, Option<OsText>)> {
     Ok((name.into(), parts.next().map(Into::into)))
 }
 
-fn size(text: &str) -> Result<u64, String> {
+pub fn size(text: &str) -> Result<u64, String> {
     let size =
         parse_size::Config::new().with_binary().parse_size(text).ok().filter(|size| *size > 0);
     size.ok_or_else(|| "give a size such as 512M or 4G".into())

@@ -2,11 +2,14 @@
 
 mod app;
 mod args;
+mod changes;
 mod choice;
 mod config;
 mod doctor;
 mod exec;
+mod history;
 mod job;
+mod run;
 mod sandbox;
 mod settings;
 mod ui;
@@ -41,6 +44,8 @@ fn main() -> ExitCode {
 /// Runs a subcommand, and returns its exit code.
 async fn dispatch(app: &App, command: Subcommand) -> Result<u8> {
     match command {
+        Subcommand::Run(args) => run::run(app, *args).await,
+        Subcommand::History(command) => history::run(app, command).await,
         Subcommand::Exec(args) => exec::exec(app, args).await,
         Subcommand::Shell(args) => exec::shell(app, args).await,
         Subcommand::Sandbox(command) => sandbox::run(app, command).await.map(|()| 0),
@@ -52,10 +57,14 @@ async fn dispatch(app: &App, command: Subcommand) -> Result<u8> {
 
 fn fail(error: &Error, json: bool, otherwise: u8) -> ExitCode {
     ui::error(error, json);
-    ExitCode::from(match error.kind {
+    ExitCode::from(exit_code(error, otherwise))
+}
+
+fn exit_code(error: &Error, otherwise: u8) -> u8 {
+    match error.kind {
         ErrorKind::Usage => 2,
         ErrorKind::Timeout => 124,
         ErrorKind::Interrupted => 130,
         _ => otherwise,
-    })
+    }
 }

@@ -26,6 +26,14 @@ pub fn print(line: impl Display) -> Result<()> {
 /// Prints the result as one JSON value.
 pub fn json(value: &impl Serialize) -> Result<()> {
     let text = serde_json::to_string(value).context(|| "cannot write JSON")?;
+    // JSON lets these controls stand as they are, and a terminal would obey them.
+    let text = match text.contains(|c: char| c.is_control()) {
+        true => text
+            .chars()
+            .map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() })
+            .collect(),
+        false => text,
+    };
     unless_closed(writeln!(io::stdout(), "{text}"))
 }
 

@@ -152,7 +152,7 @@ fn locate(context: &Context<'_>, path: &Path) -> Result<PathBuf> {
         let error = ErrorKind::Usage.error("a path is not expanded");
         return Err(error.hint("give it in full; `echo $HOME` shows the home directory"));
     }
-    Ok(context.options.cwd.join(path))
+    Ok(context.cwd().join(path))
 }
 
 async fn read(context: &Context<'_>, path: &Path) -> Result<TextFile> {

@@ -1,10 +1,10 @@
 //! The `shell` tool.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering, time::Duration};
 
 use async_trait::async_trait;
 use futures::TryStreamExt;
-use sandbar_core::{Command, Control, Ending, ErrorKind, Exit, Output, Result};
+use sandbar_core::{Command, Control, Ending, Error, ErrorKind, Exit, Output, Result};
 use sandbar_model::{ToolCall, ToolSpec};
 use serde::Deserialize;
 
@@ -54,19 +54,20 @@ impl Tool for Shell {
         let timeout = asked.map_or(usual, |asked| asked.min(MAX_TIMEOUT.max(usual)));
         let action = context.action(&script);
         let command = Command {
-            cwd: Some(context.options.cwd.clone().into()),
+            cwd: Some(context.cwd().into()),
             env: UNATTENDED.iter().map(|(name, value)| (name.into(), value.into())).collect(),
             merge_output: true,
             timeout: Some(timeout),
             ask_about_hosts: context.options.ask_about_hosts,
             ..Command::script(script)
         };
-        let mut output = context.sandbox.spawn(&action, &command).await?;
+        let spawned = context.sandbox.spawn(&action, &command).await;
+        let mut output = spawned.map_err(|error| not_started(error, context))?;
         let (mut excerpt, mut notes, mut interrupted) =
             (Excerpt::new(MAX_OUTPUT), Vec::new(), false);
         loop {
             let piece = tokio::select! {
-                piece = output.try_next() => piece?,
+                piece = output.try_next() => piece.map_err(|error| error.with_kind(ErrorKind::Sandbox))?,
                 () = context.stop.cancelled(), if !interrupted => {
                     interrupted = true;
                     // It may have just ended. Any real trouble shows in its output.
@@ -87,6 +88,18 @@ impl Tool for Shell {
                 }
             }
         }
+    }
+}
+
+/// Only the script itself and its directory are the model's to put right. Anything else, such as a
+/// checkpoint that fails, would stop the next command too.
+fn not_started(error: Error, context: &Context<'_>) -> Error {
+    match error.kind {
+        ErrorKind::Usage => error,
+        // A script that was written for one directory is not run in another.
+        ErrorKind::NotFound if !context.is_cwd_gone.swap(true, Ordering::Relaxed) => error
+            .hint("nothing was run; from now on commands and paths start at the workspace's root"),
+        _ => error.with_kind(ErrorKind::Sandbox),
     }
 }
 

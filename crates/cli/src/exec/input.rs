@@ -66,37 +66,47 @@ impl Input {
 
     /// Asks whether the command may reach a host, and tells its keeper.
     pub async fn ask(&self, home: &Home, sandbox: &Handle, host: &Host) -> Result<()> {
-        let host = if host.address().is_some() { host.clone() } else { host.with_port(None) };
-        let (question, mut keys) = mpsc::unbounded_channel();
+        let (sender, mut keys) = mpsc::unbounded_channel();
         match &mut *self.0.lock() {
-            Keys::Ended => drop(question),
-            open => *open = Keys::Question(question),
+            Keys::Ended => drop(sender),
+            open => *open = Keys::Question(sender),
         }
-        ui::aside(format_args!(
-            "\n{YELLOW}sandbar:{YELLOW:#} allow {BOLD}{host}{BOLD:#}? [{BOLD}o{BOLD:#}]nce, [{BOLD}a{BOLD:#}]lways in this project, [{BOLD}n{BOLD:#}]o"
-        ));
-        let asked = Instant::now();
-        let answer = loop {
-            match keys.recv().await.map(|keys| keys.trim_ascii().to_ascii_lowercase()).as_deref() {
-                None | Some(b"\x03") => break Answer::No,
-                Some(_) if asked.elapsed() < READING_TIME => {}
-                Some(b"o" | b"once" | b"y" | b"yes") => break Answer::Once,
-                Some(b"a" | b"always") => break Answer::Always,
-                Some(b"n" | b"no" | b"\x1b") => break Answer::No,
-                Some(_) => {}
-            }
-        };
-        sandbox.controls.answer(&host, answer).await?;
-        if answer == Answer::Always {
-            let file = Grants::new(home, &sandbox.record.workspace.id).hosts_file();
-            ui::note(format!("{host} is now listed in {}", OsText::from(file)));
-        }
-        Ok(())
+        question(home, sandbox, host, async || keys.recv().await).await
     }
 }
 
+/// The same, with the answer taken from `keys`.
+pub async fn question(
+    home: &Home,
+    sandbox: &Handle,
+    host: &Host,
+    mut keys: impl AsyncFnMut() -> Option<Bytes>,
+) -> Result<()> {
+    let host = if host.address().is_some() { host.clone() } else { host.with_port(None) };
+    ui::aside(format_args!(
+        "\n{YELLOW}sandbar:{YELLOW:#} allow {BOLD}{host}{BOLD:#}? [{BOLD}o{BOLD:#}]nce, [{BOLD}a{BOLD:#}]lways in this project, [{BOLD}n{BOLD:#}]o"
+    ));
+    let asked = Instant::now();
+    let answer = loop {
+        match keys().await.map(|keys| keys.trim_ascii().to_ascii_lowercase()).as_deref() {
+            None | Some(b"\x03") => break Answer::No,
+            Some(_) if asked.elapsed() < READING_TIME => {}
+            Some(b"o" | b"once" | b"y" | b"yes") => break Answer::Once,
+            Some(b"a" | b"always") => break Answer::Always,
+            Some(b"n" | b"no" | b"\x1b") => break Answer::No,
+            Some(_) => {}
+        }
+    };
+    sandbox.controls.answer(&host, answer).await?;
+    if answer == Answer::Always {
+        let file = Grants::new(home, &sandbox.record.workspace.id).hosts_file();
+        ui::note(format!("{host} is now listed in {}", OsText::from(file)));
+    }
+    Ok(())
+}
+
 /// The next bytes, or none at the end.
-fn read() -> Option<Bytes> {
+pub fn read() -> Option<Bytes> {
     let mut chunk = Vec::with_capacity(CHUNK);
     loop {
         match rustix::io::read(stdin(), rustix::buffer::spare_capacity(&mut chunk)) {

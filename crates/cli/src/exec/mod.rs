@@ -1,12 +1,12 @@
 //! `sandbar exec` and `sandbar shell`: one command in a sandbox, wired to this process's streams.
 
-mod input;
-mod signals;
+pub mod input;
+pub mod signals;
 pub mod streams;
-mod terminal;
+pub mod terminal;
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     io::{self, IsTerminal},
     os::unix::ffi::OsStrExt,
     time::Duration,
@@ -65,13 +65,15 @@ pub async fn shell(app: &App, args: ShellArgs) -> Result<u8> {
 
 /// The command line as it could be typed again.
 fn label(words: &[OsString]) -> String {
-    let quoted = words.iter().map(|word| {
-        let word = String::from_utf8_lossy(word.as_bytes());
-        let is_plain = !word.is_empty()
-            && word.chars().all(|c| c.is_alphanumeric() || "_-+=.,/:@%".contains(c));
-        if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    });
-    quoted.collect::<Vec<_>>().join(" ")
+    words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" ")
+}
+
+/// A word as a shell would take it.
+pub fn quote(word: &OsStr) -> String {
+    let word = String::from_utf8_lossy(word.as_bytes());
+    let is_plain =
+        !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=.,/:@%".contains(c));
+    if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 async fn in_sandbox(app: &App, args: &ShellArgs, action: &Action, command: Command) -> Result<u8> {

@@ -1,0 +1,70 @@
+//! `sandbar run`, against a scripted model.
+
+mod models;
+mod output;
+mod story;
+mod tools;
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::{
+    harness::{Case, World},
+    scripted_model::{KEY, ScriptedModel},
+};
+
+pub fn cases() -> Vec<Case> {
+    [models::cases(), output::cases(), story::cases(), tools::cases()]
+        .into_iter()
+        .flat_map(|list| list.0)
+        .collect()
+}
+
+fn serve(lines: impl IntoIterator<Item = Value>) -> ScriptedModel {
+    ScriptedModel::start(
+        0,
+        lines.into_iter().map(|line| serde_json::from_value(line).unwrap()).collect(),
+    )
+    .unwrap()
+}
+
+/// `sandbar run FLAGS` against this server, with a key for every provider.
+fn run(world: &World, model: &ScriptedModel, flags: &str) -> Command {
+    let mut command = world
+        .sandbar(["run", "--base-url", &model.url].into_iter().chain(flags.split_whitespace()));
+    command
+        .envs(["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "SANDBAR_API_KEY"].map(|name| (name, KEY)));
+    command
+}
+
+/// A reply that makes these calls.
+fn calls<const N: usize>(calls: [(&str, Value); N]) -> Value {
+    json!({"tool_calls": Vec::from(calls.map(|(name, arguments)| json!({"name": name, "arguments": arguments})))})
+}
+
+fn shell(command: &str) -> Value {
+    calls([("shell", json!({"command": command}))])
+}
+
+fn edit(path: &str, old: &str, new: &str) -> (&'static str, Value) {
+    ("edit_file", json!({"path": path, "old": old, "new": new}))
+}
+
+fn say(text: &str) -> Value {
+    json!({"text": text})
+}
+
+/// Every tool result that the model was sent, in order.
+fn told(model: &ScriptedModel) -> Vec<String> {
+    model.heard().into_iter().flat_map(|request| request.results).collect()
+}
+
+fn sandboxes(world: &World) -> Vec<Value> {
+    world.run("sandbox list --json").ok().json().as_array().unwrap().clone()
+}
+
+#[track_caller]
+fn assert_has(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "{wanted:?} is not in:\n{text:.2000}");
+}
