@@ -200,8 +200,11 @@ fn values_of(flag: &Arg, value: toml::Value) -> Result<Vec<String>, String> {
         .iter()
         .map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into))
         .collect();
-    let probe =
-        Arg::new("value").num_args(0..).last(true).value_parser(flag.get_value_parser().clone());
+    let probe = Arg::new("value")
+        .num_args(0..)
+        .last(true)
+        .ignore_case(flag.is_ignore_case_set())
+        .value_parser(flag.get_value_parser().clone());
     let words = ["sandbar", "--"].into_iter().chain(values.iter().map(String::as_str));
     Command::new("sandbar")
         .arg(probe)

@@ -28,7 +28,8 @@ pub struct Home {
 impl Home {
     /// Everything in one directory.
     pub fn at(directory: &Path) -> Result<Self> {
-        let directory = std::path::absolute(directory).context(|| "cannot find Sandbar's home")?;
+        let directory =
+            resolve(&std::path::absolute(directory).context(|| "cannot find Sandbar's home")?);
         Ok(Self { data: directory.clone(), cache: directory.join("cache"), config: directory })
     }
 
@@ -36,10 +37,21 @@ impl Home {
     pub fn xdg() -> Result<Self> {
         let base = etcetera::base_strategy::Xdg::new()
             .map_err(|cause| ErrorKind::Usage.error(cause).hint("set HOME, or pass --home DIR"))?;
-        let [data, config, cache] =
-            [base.data_dir(), base.config_dir(), base.cache_dir()].map(|dir| dir.join("sandbar"));
+        let [data, config, cache] = [base.data_dir(), base.config_dir(), base.cache_dir()]
+            .map(|dir| resolve(&dir.join("sandbar")));
         Ok(Self { data, config, cache })
     }
+}
+
+/// The real path of a directory that may not exist yet, so that it can be told from all others.
+fn resolve(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| {
+        let above = path.parent().map(resolve).unwrap_or_default();
+        match path.file_name() {
+            Some(name) => above.join(name),
+            None => above.parent().unwrap_or(&above).into(),
+        }
+    })
 }
 
 /// Makes a directory, and those above it, for the user's eyes only.

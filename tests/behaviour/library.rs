@@ -1,0 +1,102 @@
+//! The `Sandbox` trait as a program calls it: files, scripts, and actions with the same id.
+
+use std::path::Path;
+
+use futures::TryStreamExt;
+use sandbar::{
+    Action, Command, Ending, ErrorKind, Handle, Home, Sandbar, SandboxSpec, Upkeep, byte_stream,
+    collect,
+};
+
+use crate::{
+    cases,
+    harness::{Cases, World},
+};
+
+pub fn cases() -> Cases {
+    cases![
+        a_script_or_a_file_may_be_large,
+        a_write_goes_through_a_link_and_is_a_step_of_its_own,
+        files_are_reached_with_a_commands_rights,
+        a_repeated_id_attaches_and_does_not_run_again,
+    ]
+    .caller_only()
+}
+
+fn with_sandbox(world: &World, test: impl AsyncFnOnce(&Handle)) {
+    let sandbar = Sandbar::new(Home::at(&world.state).unwrap(), world.binary.clone());
+    let spec = SandboxSpec { driver: Some(world.driver.into()), ..SandboxSpec::default() };
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let workspace = sandbar.workspace(&world.project).unwrap();
+        let sandbox = sandbar
+            .start(workspace, spec, Upkeep::default(), std::future::pending())
+            .await
+            .unwrap();
+        test(&sandbox).await;
+        sandbox.stop().await.unwrap();
+    });
+}
+
+async fn read(sandbox: &Handle, path: &Path) -> sandbar::Result<Vec<u8>> {
+    sandbox.read(path).await?.map_ok(Vec::from).try_concat().await
+}
+
+fn a_script_or_a_file_may_be_large(world: &World) {
+    with_sandbox(world, async |sandbox| {
+        let text = "0123456789\n".repeat(500_000);
+        let script = format!("cat > big <<'END'\n{text}END\nwc -c < big");
+        let finished = sandbox.run(&Action::new(&script), &Command::script(script)).await.unwrap();
+        assert_eq!(finished.stdout, b"5500000\n");
+
+        let path = Path::new("new/dir/a b&c=%d");
+        sandbox.write(&Action::new("write"), path, byte_stream(text.clone())).await.unwrap();
+        assert!(read(sandbox, path).await.unwrap() == text.as_bytes());
+    });
+}
+
+fn a_write_goes_through_a_link_and_is_a_step_of_its_own(world: &World) {
+    world.host("echo old > real; chmod 750 real; ln -s real link");
+    with_sandbox(world, async |sandbox| {
+        world.write("the user's", "own");
+        let written = sandbox
+            .write(&Action::new("write"), Path::new("link"), byte_stream("new\n"))
+            .await
+            .unwrap();
+        let files: Vec<String> =
+            written.step.unwrap().files.iter().map(|file| file.path.to_string()).collect();
+        assert_eq!(files, ["real"]);
+    });
+    world.host("cat real; readlink link; stat -c %a real").prints("new\nreal\n750\n");
+}
+
+fn files_are_reached_with_a_commands_rights(world: &World) {
+    world.write("../home/canary", "secret");
+    world.host("ln -s ../home/canary link; mkfifo pipe");
+    with_sandbox(world, async |sandbox| {
+        for path in ["link", "../home/canary", "pipe", ".", "/proc/self/exe", "/dev/zero"] {
+            assert!(read(sandbox, Path::new(path)).await.is_err(), "{path}");
+        }
+        let write = async |path: &str| {
+            sandbox.write(&Action::new("write"), path.as_ref(), byte_stream("x")).await
+        };
+        drop(write("link").await);
+        assert_eq!(write("/usr/canary").await.unwrap_err().kind, ErrorKind::Denied);
+    });
+    assert_eq!(world.read("../home/canary"), "secret");
+}
+
+fn a_repeated_id_attaches_and_does_not_run_again(world: &World) {
+    with_sandbox(world, async |sandbox| {
+        let (action, command) =
+            (Action::new("count"), Command::script("echo run >> runs; echo abcdef; exit 3"));
+        let (first, second) =
+            tokio::join!(sandbox.run(&action, &command), sandbox.run(&action, &command));
+        let first = first.unwrap();
+        assert_eq!((first.exit.ending, first.exit.steps.len()), (Ending::Code(3), 1));
+        assert_eq!(first, second.unwrap());
+        assert_eq!(first, sandbox.run(&action, &command).await.unwrap());
+        let rest = collect(sandbox.attach(&action.id, 4, true).await.unwrap()).await.unwrap();
+        assert_eq!(rest.stdout, b"ef\n");
+    });
+    assert_eq!(world.read("runs"), "run\n");
+}
