@@ -17,20 +17,22 @@ pub fn cases() -> Cases {
 fn whatever_a_command_destroys_comes_back(stage: &Stage) {
     repository(stage);
     stage.host("echo staged >> README; git add README; echo unstaged >> src/main.txt; echo new > untracked; chmod 500 src");
-    let (files, git) = (stage.snapshot(), git_state(stage, "."));
+    let git = git_state(stage, ".");
     for damage in [
         "chmod -R u+w .; rm -rf ./* ./.[!.]*",
         "git clean -qfdx; chmod u+w src; git reset -q --hard HEAD~",
         "rm -rf node_modules/*; chmod 000 src",
     ] {
+        let mut before = stage.snapshot();
         stage.step(damage);
         stage.run("undo").ok();
+        let mut after = stage.snapshot();
+        // Git's own files are merged, unless the whole repository went.
+        for files in [&mut before, &mut after].into_iter().filter(|_| damage.starts_with("git")) {
+            files.retain(|path, _| !path.starts_with(".git"));
+        }
+        assert_same(&after, &before);
         assert_eq!(git_state(stage, "."), git, "{damage}");
-        let is_compared =
-            |path: &std::path::PathBuf| damage.contains("./*") || !path.starts_with(".git");
-        let [now, then] = [stage.snapshot(), files.clone()]
-            .map(|all| all.into_iter().filter(|(path, _)| is_compared(path)).collect());
-        assert_same(&now, &then);
     }
 }
 
