@@ -106,10 +106,10 @@ fn a_job_has_a_log_and_can_be_killed(world: &World) {
 
 fn a_long_command_makes_a_step_whenever_its_writes_pause(world: &World) {
     let sandbox = world.create("");
-    let script = "touch one; until [ -e ~/go ]; do sleep 0.05; done; touch two";
+    let script = "touch one; until [ -e ~/proceed ]; do sleep 0.05; done; touch two";
     let running = world.script(&format!("--sandbox-id {sandbox}"), script).start();
-    wait_until("there is a step", || world.log()[0]["kind"] == "action");
-    world.sh_in(&sandbox, "touch ~/go").ok();
+    wait_until("there is a step", || world.log().iter().any(|entry| entry["kind"] == "action"));
+    world.sh_in(&sandbox, "touch ~/proceed").ok();
     running.finish().ok();
     world.run("undo").ok();
     assert!(world.exists("one") && !world.exists("two"));
