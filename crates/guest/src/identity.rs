@@ -1,11 +1,33 @@
 //! Who the guest is, and who owns what a root command leaves behind.
 
-use std::{io, os::unix::fs::MetadataExt, path::PathBuf, time::SystemTime};
+use std::{
+    fs,
+    io::{self, Write},
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+    time::SystemTime,
+};
 
 use rustix::{
     process::{self, DumpableBehavior, Gid, Uid},
     thread::{self, CapabilitySet, CapabilitySets},
 };
+
+/// Adds the user to an image's accounts, since ssh and many libraries fail for an unknown one.
+pub fn introduce(user: u32, group: u32) {
+    let name = if user == 0 { "root" } else { "sandbar" };
+    let home = std::env::home_dir().unwrap_or_default();
+    let account = format!("{group}::{}:/bin/sh", home.display());
+    for (path, number, rest) in [("/etc/passwd", user, &*account), ("/etc/group", group, "")] {
+        let known = String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+        if !known.lines().any(|line| line.split(':').nth(2) == Some(&number.to_string())) {
+            let gap = if known.is_empty() || known.ends_with('\n') { "" } else { "\n" };
+            let file = fs::File::options().append(true).create(true).open(path);
+            // Most commands work without.
+            let _ = file.and_then(|mut file| writeln!(file, "{gap}{name}:x:{number}:{rest}"));
+        }
+    }
+}
 
 /// Becomes this user for good, with no capabilities but root's over other users' files.
 pub fn become_user(user: u32, group: u32) -> io::Result<()> {
@@ -38,14 +60,14 @@ pub struct Belongings {
 impl Belongings {
     /// Gives the user what has changed since then, or its undo would fail for lack of rights.
     pub fn give_back(&self, since: SystemTime) {
-        let (user, group) = self.owner;
+        // Root can undo anything, and should find its files as its commands left them.
+        let (user @ 1.., group) = self.owner else { return };
         let since = since.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
         let walks =
             self.directories.iter().map(|top| walkdir::WalkDir::new(top).same_file_system(true));
         for entry in walks.flatten().flatten() {
-            let is_new = |file: std::fs::Metadata| {
-                file.uid() != user && file.ctime() + 1 >= since.cast_signed()
-            };
+            let is_new =
+                |file: fs::Metadata| file.uid() != user && file.ctime() + 1 >= since.cast_signed();
             if entry.metadata().is_ok_and(is_new) {
                 // What cannot be given back is on a read-only mount, and so is not new.
                 let _ = std::os::unix::fs::lchown(entry.path(), Some(user), Some(group));

@@ -96,6 +96,7 @@ impl Guest {
         sys::become_init(&setup.env).context(|| "cannot set up its process")?;
         let reapers = Reapers::new(&setup)?;
         if let Some((user, group)) = setup.user {
+            identity::introduce(user, group);
             identity::become_user(user, group).context(|| format!("cannot become user {user}"))?;
         }
         identity::shield().context(|| "cannot shield it from commands")?;

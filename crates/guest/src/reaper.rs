@@ -65,11 +65,21 @@ pub fn run(socket: UnixStream, belongings: Option<&Belongings>) -> io::Result<()
 
 /// Forks a root reaper for each socket that the guest sends.
 pub fn run_root_helper(socket: &UnixStream, belongings: &Belongings) -> io::Result<()> {
-    loop {
-        for socket in receive(socket)?.1 {
+    process::set_child_subreaper(Some(process::getpid()))?;
+    let mut first_began = None;
+    while let Ok((_, sockets)) = receive(socket) {
+        first_began.get_or_insert_with(SystemTime::now);
+        while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {}
+        for socket in sockets {
             sys::fork(socket, |socket| run(socket, Some(belongings)))?;
         }
     }
+    // The sandbox is stopping, perhaps in the middle of a command.
+    if let Some(began) = first_began {
+        tree::kill_all_but(&[]);
+        belongings.give_back(began);
+    }
+    Ok(())
 }
 
 struct Reaper<'a> {

@@ -58,7 +58,8 @@ impl Reapers {
             oom_score,
         };
         if let Some(owner) = setup.user {
-            let directories = [Some(setup.workspace.0.clone().into()), std::env::home_dir()];
+            let directories =
+                [Some(setup.workspace.0.clone().into()), std::env::home_dir(), Some("/tmp".into())];
             let belongings =
                 Belongings { owner, directories: directories.into_iter().flatten().collect() };
             let (near, far) = std::os::unix::net::UnixStream::pair()?;
@@ -137,6 +138,17 @@ impl Reapers {
         };
         self.children.lock().extend(pid);
         Ok(Reaper { socket: BufReader::new(crate::socket(near.into())?).lines(), pid })
+    }
+}
+
+impl Drop for Reapers {
+    /// Waits for the root helper to clear up, since it would die with the guest.
+    fn drop(&mut self) {
+        if let Some(helper) = &mut self.root_helper
+            && helper.shutdown(std::net::Shutdown::Write).is_ok()
+        {
+            let _ = io::copy(helper, &mut io::sink());
+        }
     }
 }
 

@@ -34,6 +34,7 @@ use crate::{
 const RECORD: &str = "docker-engine";
 const SANDBOX_LABEL: &str = "sandbar.sandbox";
 const CONFIG_LABEL: &str = "sandbar.config";
+const PRELOAD_LABEL: &str = "sandbar.preload";
 const SAVED_FILES: &str = "sandbar-saved";
 const CREATION_TIME: Duration = Duration::from_secs(5);
 const GRACE: Duration = Duration::from_secs(2);
@@ -52,6 +53,13 @@ pub(crate) struct Container {
     pub known: bool,
     sandbox: SandboxId,
     record: PathBuf,
+}
+
+/// A container that is ready to start.
+pub(crate) struct Made {
+    pub id: Option<String>,
+    /// The image's `LD_PRELOAD`. Only commands get it, since the guest has the host's C library.
+    pub preload: Option<String>,
 }
 
 impl Container {
@@ -83,15 +91,15 @@ impl Container {
         answer.found().or_cannot("look at the container")
     }
 
-    /// Makes a container that keeps nothing, and returns its id.
-    pub async fn create(&self, config: ContainerCreateBody, image: String) -> Result<String> {
+    /// Makes a container that keeps nothing.
+    pub async fn create(&self, config: ContainerCreateBody, image: ImageInspect) -> Result<Made> {
         if self.known {
             self.remove().await?;
         }
-        self.make(ContainerCreateBody { image: Some(image), ..config }).await
+        self.make(config, image).await
     }
 
-    /// Returns the id of a stopped container with this configuration and the sandbox's files.
+    /// Finds or makes a stopped container with this configuration and the sandbox's files.
     ///
     /// Mounts are fixed when a container is made. So if they differ, as when the workspace or the
     /// guest has moved, its files are saved as an image from which a new one is made.
@@ -100,7 +108,7 @@ impl Container {
         mut config: ContainerCreateBody,
         image: &str,
         reporter: &Reporter,
-    ) -> Result<String> {
+    ) -> Result<Made> {
         let docker = &self.engine.docker;
         let json = serde_json::to_value(&config).context(|| "cannot describe the container")?;
         let hash = blake3::hash(json.to_string().as_bytes()).to_string();
@@ -110,8 +118,9 @@ impl Container {
                 self.kill().await?;
             }
             let labels = old.config.as_ref().and_then(|config| config.labels.as_ref());
-            if labels.and_then(|labels| labels.get(CONFIG_LABEL)) == Some(&hash) {
-                return Ok(old.id.clone().unwrap_or_else(|| self.name.clone()));
+            let label = |name| labels.and_then(|labels| labels.get(name).cloned());
+            if label(CONFIG_LABEL).as_ref() == Some(&hash) {
+                return Ok(Made { id: old.id.clone(), preload: label(PRELOAD_LABEL) });
             }
             self.save().await?;
             self.remove().await?;
@@ -132,26 +141,38 @@ impl Container {
             config.host_config.get_or_insert_default().mounts.get_or_insert_default(),
         );
         config.labels.get_or_insert_default().insert(CONFIG_LABEL.into(), hash);
-        self.make(ContainerCreateBody { image: image.id, ..config }).await
+        self.make(config, image).await
     }
 
-    async fn make(&self, mut config: ContainerCreateBody) -> Result<String> {
+    async fn make(&self, mut config: ContainerCreateBody, image: ImageInspect) -> Result<Made> {
         if !self.known {
             fs::write(&self.record, &self.engine.address).context(|| "cannot record the engine")?;
         }
-        config.labels.get_or_insert_default().extend(self.label());
+        let preload = image.config.and_then(|image| {
+            let value = |entry: String| Some(entry.strip_prefix("LD_PRELOAD=")?.to_owned());
+            let set = image.env.into_iter().flatten().find_map(value);
+            set.or_else(|| image.labels?.remove(PRELOAD_LABEL))
+        });
+        let labels = config.labels.get_or_insert_default();
+        labels.extend(self.label());
+        labels.extend(preload.clone().map(|value| (PRELOAD_LABEL.to_owned(), value)));
+        // A name with no value unsets the variable.
+        config.env = Some(vec!["LD_PRELOAD".to_owned()]);
+        config.image = image.id;
         let options =
             CreateContainerOptions { name: Some(self.name.clone()), ..Default::default() };
         fs::write(self.creating(), "").context(|| "cannot record the container")?;
         let made = self.engine.docker.create_container(Some(options), config).await;
         let _ = fs::remove_file(self.creating());
-        made.map(|made| made.id).or_cannot("create the container").map_err(|error| {
-            // Every source was there a moment ago. The socket leads to a virtual machine or a tunnel.
-            match error.message.split_once("bind source path does not exist: ") {
-                Some((_, path)) => elsewhere(format!("it cannot see {path}")),
-                None => error,
-            }
-        })
+        made.map(|made| Made { id: Some(made.id), preload })
+            .or_cannot("create the container")
+            .map_err(|error| {
+                // Every source was there a moment ago. The socket leads to a virtual machine or a tunnel.
+                match error.message.split_once("bind source path does not exist: ") {
+                    Some((_, path)) => elsewhere(format!("it cannot see {path}")),
+                    None => error,
+                }
+            })
     }
 
     /// Names the volumes that an image asks for, since saving a container leaves them out.

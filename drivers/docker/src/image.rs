@@ -36,8 +36,8 @@ pub(crate) fn root_links(plan: &Plan) -> impl Iterator<Item = (&Path, &Path)> {
     })
 }
 
-/// Imports, the first time, an image that holds nothing but those links. Returns its name.
-pub(crate) async fn host(docker: &Docker, plan: &Plan) -> Result<String> {
+/// Imports, the first time, an image that holds nothing but those links.
+pub(crate) async fn host(docker: &Docker, plan: &Plan) -> Result<ImageInspect> {
     let mut archive = tar::Builder::new(Vec::new());
     for (path, target) in root_links(plan) {
         let mut header = tar::Header::new_gnu();
@@ -48,17 +48,22 @@ pub(crate) async fn host(docker: &Docker, plan: &Plan) -> Result<String> {
     }
     let archive = archive.into_inner()?;
     let name = format!("sandbar-host:{:.12}", blake3::hash(&archive).to_hex());
-    if find(docker, &name).await?.is_none() {
-        let options = CreateImageOptions {
-            from_src: Some("-".into()),
-            repo: Some(name.clone()),
-            ..Default::default()
-        };
-        let import =
-            docker.create_image(Some(options), Some(bollard::body_full(archive.into())), None);
-        import.try_collect::<Vec<_>>().await.or_cannot("make the host image")?;
+    if let Some(image) = find(docker, &name).await? {
+        return Ok(image);
     }
-    Ok(name)
+    let options = CreateImageOptions {
+        from_src: Some("-".into()),
+        repo: Some(name.clone()),
+        ..Default::default()
+    };
+    let import = docker.create_image(Some(options), Some(bollard::body_full(archive.into())), None);
+    import.try_collect::<Vec<_>>().await.or_cannot("make the host image")?;
+    fetched(docker, &name).await
+}
+
+async fn fetched(docker: &Docker, name: &str) -> Result<ImageInspect> {
+    let broke_off = || format!("the engine broke off before it had {}", text::one_line(name));
+    find(docker, name).await?.ok_or_else(|| ErrorKind::Sandbox.error(broke_off()))
 }
 
 /// Finds an image, and pulls it if it is missing.
@@ -82,8 +87,7 @@ pub(crate) async fn named(
         let pulled = pull(docker, name, reporter).await;
         reporter.report(Notice::ProgressDone);
         pulled.or_cannot(format!("pull the image {shown}"))?;
-        let image = find(docker, name).await?;
-        image.ok_or_else(|| ErrorKind::Sandbox.error(format!("the pull of {shown} broke off")))
+        fetched(docker, name).await
     };
     attempt.await.map_err(|error| error.hint(hint))
 }

@@ -10,14 +10,12 @@ use rustix::{
 };
 use sandbar_api::{GuestLink, GuestSetup};
 use sandbar_confine::{Base, Content, Host, Lease, LimitWatch, Plan, User};
-use sandbar_core::{
-    Action, Command, Context, ErrorKind, Instance, Launch, OsText, Result, Sandbox,
-};
+use sandbar_core::{Context, ErrorKind, Instance, Launch, OsText, Result, Sandbox};
 use tokio::net::UnixStream;
 
 use crate::{
     config,
-    container::Container,
+    container::{Container, Made},
     engine::Answer,
     image, mounts,
     program::GuestProgram,
@@ -27,17 +25,9 @@ use crate::{
 const START_TIME: Duration = Duration::from_secs(60);
 const EXIT_TIME: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
 
-/// ssh, `whoami` and many libraries fail for a user that `/etc/passwd` does not know.
-const ADD_USER: &str = r#"
-name=sandbar; [ "$1" = 0 ] && name=root
-add() { grep -qs "^[^:]*:[^:]*:$2:" "$1" || printf '%s:x:%s:%s\n' $name "$2" "$3" >>"$1"; }
-add /etc/passwd "$1" "$2::$3:/bin/sh"
-add /etc/group "$2" ''
-"#;
-
 pub(crate) struct Running {
     container: Container,
-    id: String,
+    id: Option<String>,
     keeps_files: bool,
     guest: Guest,
     /// The overlays' work directories.
@@ -69,7 +59,7 @@ pub(crate) async fn start(launch: &Launch) -> Result<Running> {
     let image = launch.spec.image.as_deref().filter(|image| *image != image::HOST);
     let base = if image.is_some() { Base::Image } else { Base::Host };
     let keeps_files = launch.kept && image.is_some();
-    let (container, program, (plan, lease)) = futures::try_join!(
+    let (container, program, (mut plan, lease)) = futures::try_join!(
         Container::of(&launch.id, &launch.state_dir),
         GuestProgram::find(&launch.guest),
         async { sandbar_confine::prepare(launch, &Host::current(), base) },
@@ -79,14 +69,15 @@ pub(crate) async fn start(launch: &Launch) -> Result<Running> {
     let docker = &container.engine.docker;
     let work = work_directories(&plan);
     let started = async {
-        let id = match image {
+        let Made { id, preload } = match image {
             Some(image) if keeps_files => container.reuse(config, image, &launch.reporter).await?,
             Some(image) => {
-                image::named(docker, image, &launch.reporter).await?;
-                container.create(config, image.to_owned()).await?
+                let image = image::named(docker, image, &launch.reporter).await?;
+                container.create(config, image).await?
             }
             None => container.create(config, image::host(docker, &plan).await?).await?,
         };
+        plan.env.splice(..0, preload.map(|value| ("LD_PRELOAD".into(), value.into())));
         Ok((id, greet(boot(&container, door).await?, launch, &plan, &container).await?))
     };
     match started.await {
@@ -140,15 +131,6 @@ async fn greet(
         user: (plan.base == Base::Image).then_some((uid, gid)),
     };
     let link = GuestLink::open(stream, &setup).await?;
-    if plan.base == Base::Image {
-        let home = plan.env.iter().find(|(name, _)| name.0 == "HOME").map(|(_, home)| home.clone());
-        let words = ["/bin/sh", "-c", ADD_USER, "sh", &uid.to_string(), &gid.to_string()];
-        let words = words.map(OsText::from).into_iter().chain(home);
-        let add = Command { root: true, timeout: Some(START_TIME), ..Command::argv(words) };
-        let added = link.sandbox().run(&Action::new("add the user"), &add).await;
-        // An image with no shell does without.
-        tracing::debug!("adding user {uid} to the image: {added:?}");
-    }
     Ok(Guest { link, limits, process })
 }
 
@@ -174,7 +156,7 @@ impl Instance for Running {
     }
 
     fn provider_id(&self) -> Option<String> {
-        Some(self.id.clone())
+        self.id.clone()
     }
 
     async fn limits_reached(&self) -> Vec<String> {
