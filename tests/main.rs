@@ -8,10 +8,14 @@
 mod agent;
 mod behaviour;
 mod cli;
+mod docker;
 mod harness;
 mod history;
 mod scripted_model;
 
 fn main() -> std::process::ExitCode {
-    harness::run([agent::cases(), history::cases(), behaviour::cases(), cli::cases()].concat())
+    harness::run(
+        [agent::cases(), history::cases(), behaviour::cases(), cli::cases(), docker::cases()]
+            .concat(),
+    )
 }

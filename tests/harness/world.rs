@@ -175,14 +175,8 @@ impl World {
         described.collect()
     }
 
-    /// Text that no other test's processes have in their command lines, and that `sleep` takes.
-    pub fn long_sleep(&self) -> String {
-        format!("sleep 600.{}", self.top.metadata().unwrap().ino())
-    }
-}
-
-impl Drop for World {
-    fn drop(&mut self) {
+    /// Removes every sandbox, running or not.
+    pub fn remove_sandboxes(&self) {
         let sandboxes = fs::read_dir(self.state.join("sandboxes")).into_iter().flatten().flatten();
         for sandbox in sandboxes {
             let _ = self
@@ -191,6 +185,17 @@ impl Drop for World {
                 .current_dir("/")
                 .output();
         }
+    }
+
+    /// Text that no other test's processes have in their command lines, and that `sleep` takes.
+    pub fn long_sleep(&self) -> String {
+        format!("sleep 600.{}", self.top.metadata().unwrap().ino())
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        self.remove_sandboxes();
         // An overlay's work directory, among others, cannot be entered as it is.
         let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.top).output();
     }
