@@ -1,7 +1,7 @@
 //! Where Sandbar keeps what it stores.
 
 use std::{
-    fs::{self, DirBuilder},
+    fs::DirBuilder,
     io::{self, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
@@ -73,26 +73,4 @@ pub(crate) fn replace(path: &Path, content: &[u8], durable: bool) -> Result<()> 
         Ok(file.persist(path).map(drop)?)
     };
     write().context(|| format!("cannot write {}", OsText::from(path)))
-}
-
-/// Removes a directory, even one in which a command took away its own rights, as Go's cache does.
-pub(crate) fn remove_all(directory: &Path) -> Result<()> {
-    let removed = fs::remove_dir_all(directory).or_else(|_| {
-        open_up(directory);
-        fs::remove_dir_all(directory)
-    });
-    match removed {
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed.context(|| format!("cannot remove {}", OsText::from(directory))),
-    }
-}
-
-fn open_up(top: &Path) {
-    let mut directories = vec![top.to_owned()];
-    while let Some(directory) = directories.pop() {
-        let _ = rustix::fs::chmod(&directory, rustix::fs::Mode::RWXU);
-        let entries = fs::read_dir(&directory).into_iter().flatten().flatten();
-        let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        directories.extend(below.map(|entry| entry.path()));
-    }
 }

@@ -16,11 +16,12 @@ use std::{
 };
 
 use rustix::process::Pid;
-use sandbar_core::{Context, Error, ErrorKind, Result, SandboxId, WorkspaceId, text};
+use sandbar_confine::remove_tree;
+use sandbar_core::{Context, Error, ErrorKind, OsText, Result, SandboxId, WorkspaceId, text};
 
 use crate::{
     Home, Record,
-    home::{make_private, remove_all, replace},
+    home::{make_private, replace},
     record::FORMAT,
 };
 
@@ -201,8 +202,8 @@ impl Claim {
 
     /// The record goes last, so that a removal that fails can be tried again.
     pub(crate) fn remove(&self) -> Result<()> {
-        remove_all(&self.state_dir())?;
-        remove_all(&self.directory)
+        let removed = remove_tree(&self.state_dir()).and_then(|()| remove_tree(&self.directory));
+        removed.context(|| format!("cannot remove {}", OsText::from(&self.directory)))
     }
 }
 
