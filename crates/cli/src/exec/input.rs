@@ -111,7 +111,7 @@ pub fn read() -> Option<Bytes> {
     loop {
         match rustix::io::read(stdin(), rustix::buffer::spare_capacity(&mut chunk)) {
             Err(Errno::AGAIN | Errno::INTR) => {
-                drop(poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], None))
+                _ = poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], None)
             }
             Ok(0) | Err(_) => return None,
             Ok(_) => {

@@ -72,7 +72,7 @@ fn write_all(fd: BorrowedFd<'_>, bytes: &Bytes) -> Result<(), Errno> {
         match rustix::io::write(fd, rest) {
             Ok(written) => rest = &rest[written..],
             Err(Errno::AGAIN | Errno::INTR) => {
-                drop(poll(&mut [PollFd::new(&fd, PollFlags::OUT)], None))
+                _ = poll(&mut [PollFd::new(&fd, PollFlags::OUT)], None)
             }
             Err(cause) => return Err(cause),
         }
