@@ -128,7 +128,7 @@ impl Archive {
 
     /// Writes the new objects: a few into the journal, many into a pack of their own.
     pub fn flush(&mut self) -> Result<()> {
-        let draft = self.objects.take_draft();
+        let draft = self.objects.take_draft()?;
         if !draft.is_in_memory() {
             return self.objects.publish(draft);
         }
@@ -166,13 +166,12 @@ impl Archive {
     pub(super) fn restart(&mut self, mut ledger: Ledger) -> Result<()> {
         let objects = &self.objects;
         ledger.page_out(objects)?;
-        if let Some(file) = &objects.loose.file {
-            for (hash, span) in &objects.loose.spans {
-                objects
-                    .put_compressed(*hash, &span.read(file).context(|| "cannot read a journal")?)?;
-            }
-        }
-        objects.publish(objects.take_draft())?;
+        let mut loose: Vec<_> = objects.loose.spans.iter().collect();
+        loose.sort_unstable_by_key(|(_, span)| *span);
+        loose
+            .into_iter()
+            .try_for_each(|(hash, _)| objects.put_again(*hash, &objects.get(hash)?))?;
+        objects.publish(objects.take_draft()?)?;
         self.sync_packs()?;
         self.journal.restart(ledger, &mut self.objects.loose)
     }

@@ -34,14 +34,11 @@ impl Store {
         let objects = self.packed_objects()?;
         let mut damaged = String::new();
         for pack in &packs {
-            let mut rows: Vec<_> = pack.rows().collect();
+            let rows = pack.rows();
             report.objects += rows.len() as u64;
-            if !read_data {
-                continue;
-            }
-            rows.sort_unstable_by_key(|(_, span)| span.offset);
-            let read = |(hash, span): &_| objects.unpack(hash, &pack.read(*span)?);
-            let bad = rows.par_iter().filter(|row| read(row).is_err()).count() as u64;
+            let is_bad =
+                |(hash, span): &&_| read_data && objects.get_from(pack, hash, *span).is_err();
+            let bad = rows.par_iter().filter(is_bad).count() as u64;
             if bad > 0 {
                 let shown = OsText::from(&pack.path);
                 report.problems.push(format!("{shown} has {}", count(bad, "damaged object")));

@@ -14,10 +14,12 @@ use std::{
 use sandbar_core::{Context, Error, ErrorKind, OsText, Result};
 
 use super::{
-    Bytes, Record, Store, disk,
+    Bytes, Record, Store,
+    block::Span,
+    disk,
     ledger::{Ledger, to_json},
     objects::Loose,
-    pack::{self, Span},
+    pack,
 };
 
 const MAGIC: &[u8; 16] = b"sandbar journal\n";
@@ -223,7 +225,7 @@ fn checksum(previous: Checksum, frame: &[u8]) -> Checksum {
 }
 
 fn index_pack(pack: &[u8], frame_start: u64, loose: &mut Loose) {
-    let base = frame_start + PREFIX as u64;
+    let base = frame_start as u32 + PREFIX as u32;
     let rows = pack::rows_of(pack).into_iter().flatten();
     loose
         .spans

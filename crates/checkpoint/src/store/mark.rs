@@ -69,7 +69,7 @@ impl Marker {
             }
             let size = objects.stored_size(&hash);
             if self.live.insert(hash.short()) {
-                self.bytes += u64::from(size.unwrap_or(0));
+                self.bytes += size.unwrap_or(0);
             }
             match children(objects, &hash, kind, &mut work) {
                 Ok(()) if kind != Kind::Chunk => _ = self.walked.insert(hash.short()),

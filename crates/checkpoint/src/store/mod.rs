@@ -1,6 +1,7 @@
 //! The store on disk: packs that all timelines share, and a journal for each timeline.
 
 mod archive;
+mod block;
 mod check;
 mod disk;
 mod gc;

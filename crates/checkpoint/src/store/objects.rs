@@ -3,24 +3,25 @@
 use std::{
     collections::HashMap,
     fs::File,
+    ops::Range,
     path::PathBuf,
     sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard},
 };
 
 use sandbar_core::{Context, Result};
-use zstd::bulk::{Compressor, Decompressor};
 
 use super::{
-    Hash, Store, damaged, locked,
-    pack::{Draft, Pack, Span},
+    Hash, Store,
+    block::{BLOCK, Codec, OpenBlock, Span},
+    damaged, locked,
+    pack::{Draft, Pack, read_block},
 };
 use crate::state::Page;
 
-const LEVEL: i32 = 1;
 /// A pack ends at this size, so that rewriting one takes little time and room.
 pub const MAX_PACK: u64 = 512 << 20;
-/// No object is this large, so a header that says so is damaged.
-const MAX_OBJECT: usize = 256 << 20;
+/// Each thread fills a block of its own, which keeps neighbouring files together.
+const OPEN_BLOCKS: usize = 32;
 const MAX_CACHED_PAGES: usize = 1024;
 
 /// The objects in a journal.
@@ -38,8 +39,8 @@ pub struct Objects {
     /// Another process may have named a pack and not yet synced that name.
     pub(super) has_foreign_packs: bool,
     pages: Mutex<HashMap<Hash, Arc<Page>>>,
-    compressors: Mutex<Vec<Compressor<'static>>>,
-    decompressors: Mutex<Vec<Decompressor<'static>>>,
+    open_blocks: [Mutex<OpenBlock>; OPEN_BLOCKS],
+    codec: Codec,
 }
 
 impl Objects {
@@ -52,8 +53,8 @@ impl Objects {
             draft: Mutex::new(Draft::new(store.clone(), draft)),
             has_foreign_packs: false,
             pages: Mutex::default(),
-            compressors: Mutex::default(),
-            decompressors: Mutex::default(),
+            open_blocks: Default::default(),
+            codec: Codec::default(),
         }
     }
 
@@ -86,57 +87,73 @@ impl Objects {
     }
 
     /// How many bytes an object takes, if it is in a pack or the journal.
-    pub fn stored_size(&self, hash: &Hash) -> Option<u32> {
+    pub fn stored_size(&self, hash: &Hash) -> Option<u64> {
         let loose = self.loose.spans.get(hash).copied();
-        Some(loose.or_else(|| self.packs().iter().find_map(|pack| pack.find(hash)))?.length)
+        loose.or_else(|| self.packs().iter().find_map(|pack| pack.find(hash))).map(Span::cost)
     }
 
     pub fn put(&self, bytes: &[u8]) -> Result<Hash> {
         let hash = Hash::of(bytes);
-        if self.stored_size(&hash).is_none() && !locked(&self.draft).has(&hash) {
-            let spare = locked(&self.compressors).pop();
-            let mut compressor = spare.map_or_else(|| Compressor::new(LEVEL), Ok)?;
-            let compressed = compressor.compress(bytes)?;
-            locked(&self.compressors).push(compressor);
-            self.put_compressed(hash, &compressed)?;
+        if self.stored_size(&hash).is_none() && locked(&self.draft).find(&hash).is_none() {
+            self.put_again(hash, bytes)?;
         }
         Ok(hash)
     }
 
-    pub(super) fn put_compressed(&self, hash: Hash, compressed: &[u8]) -> Result<()> {
+    /// Adds an object to the draft, even if the store has it elsewhere.
+    pub(super) fn put_again(&self, hash: Hash, bytes: &[u8]) -> Result<()> {
+        if bytes.len() >= BLOCK {
+            return self.add_block(&self.codec.pack(bytes)?, &[(hash, 0..bytes.len())]);
+        }
+        let thread = rayon::current_thread_index().unwrap_or(0);
+        let mut block = locked(&self.open_blocks[thread % OPEN_BLOCKS]);
+        block.push(hash, bytes);
+        if block.bytes.len() >= BLOCK { self.close(&mut block) } else { Ok(()) }
+    }
+
+    fn close(&self, block: &mut OpenBlock) -> Result<()> {
+        if block.objects.is_empty() {
+            return Ok(());
+        }
+        let added = self.add_block(&self.codec.pack(&block.bytes)?, &block.objects);
+        block.bytes.clear();
+        block.objects.clear();
+        added
+    }
+
+    fn add_block(&self, packed: &[u8], objects: &[(Hash, Range<usize>)]) -> Result<()> {
         let mut draft = locked(&self.draft);
-        draft.add(hash, compressed).context(|| "cannot write to the checkpoint store")?;
+        draft.add(packed, objects).context(|| "cannot write to the checkpoint store")?;
         if draft.size() >= MAX_PACK { self.publish(draft.take()) } else { Ok(()) }
     }
 
     /// An object's bytes, checked against its name.
     pub fn get(&self, hash: &Hash) -> Result<Vec<u8>> {
-        let unwritten = locked(&self.draft).read(hash);
-        let loose = || Some(self.loose.spans.get(hash)?.read(self.loose.file.as_ref()?));
-        if let Some(compressed) = unwritten.or_else(loose) {
-            return self.unpack(hash, &compressed.context(|| "cannot read the checkpoint store")?);
+        let cannot_read = || "cannot read the checkpoint store";
+        if let Some((span, file)) = self.loose.spans.get(hash).zip(self.loose.file.as_ref()) {
+            return self.codec.unpack(hash, *span, || read_block(file, *span).context(cannot_read));
         }
         // Two processes can store the same object, and one copy may have outlasted the other.
         let mut failure = None;
         for pack in self.packs().iter() {
-            let Some(span) = pack.find(hash) else { continue };
-            match pack.read(span).and_then(|compressed| self.unpack(hash, &compressed)) {
-                Ok(bytes) => return Ok(bytes),
-                Err(error) => failure = Some(error),
+            match pack.find(hash).map(|span| self.get_from(pack, hash, span)) {
+                Some(Ok(bytes)) => return Ok(bytes),
+                other => failure = other.or(failure),
             }
         }
-        Err(failure.unwrap_or_else(|| damaged(format!("object {hash:?} is missing"))))
+        let in_open = |block| locked::<OpenBlock>(block).get(hash).map(<[u8]>::to_vec);
+        if let Some(bytes) = self.open_blocks.iter().find_map(in_open) {
+            return Ok(bytes);
+        }
+        let draft = locked(&self.draft);
+        match draft.find(hash) {
+            Some(span) => self.codec.unpack(hash, span, || draft.read(span).context(cannot_read)),
+            None => failure.unwrap_or_else(|| Err(damaged(format!("object {hash:?} is missing")))),
+        }
     }
 
-    pub(super) fn unpack(&self, hash: &Hash, compressed: &[u8]) -> Result<Vec<u8>> {
-        let spare = locked(&self.decompressors).pop();
-        let mut decompressor = spare.map_or_else(Decompressor::new, Ok)?;
-        let size = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
-        let size = size.map(|size| size as usize).filter(|&size| size <= MAX_OBJECT);
-        let bytes = size.and_then(|size| decompressor.decompress(compressed, size).ok());
-        locked(&self.decompressors).push(decompressor);
-        let bytes = bytes.filter(|bytes| Hash::of(bytes) == *hash);
-        bytes.ok_or_else(|| damaged(format!("object {hash:?} is not what was written")))
+    pub(super) fn get_from(&self, pack: &Pack, hash: &Hash, span: Span) -> Result<Vec<u8>> {
+        self.codec.unpack(hash, span, || pack.read(span))
     }
 
     /// A page of a directory, decoded.
@@ -158,8 +175,9 @@ impl Objects {
     }
 
     /// Takes the objects that are not yet written.
-    pub(super) fn take_draft(&self) -> Draft {
-        locked(&self.draft).take()
+    pub(super) fn take_draft(&self) -> Result<Draft> {
+        self.open_blocks.iter().try_for_each(|block| self.close(&mut locked(block)))?;
+        Ok(locked(&self.draft).take())
     }
 
     pub(super) fn publish(&self, draft: Draft) -> Result<()> {
@@ -170,8 +188,8 @@ impl Objects {
 
     /// Drops what is unwritten, and all that is held only for speed.
     pub(super) fn rest(&mut self) {
-        drop(self.take_draft());
-        (self.pages, self.compressors, self.decompressors) = Default::default();
+        drop(locked(&self.draft).take());
+        (self.pages, self.open_blocks, self.codec) = Default::default();
     }
 
     pub(super) fn packs(&self) -> RwLockReadGuard<'_, Vec<Arc<Pack>>> {

@@ -1,10 +1,11 @@
-//! Packs: compressed objects one after another, then a sorted index of them.
+//! Packs: blocks one after another, then a sorted index of the objects in them.
 
 use std::{
     collections::HashMap,
     fs::File,
     io,
     num::NonZero,
+    ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
 };
@@ -12,28 +13,18 @@ use std::{
 use memmap2::Mmap;
 use sandbar_core::{Context, OsText, Result};
 
-use super::{Bytes, Hash, Store, damaged, sys};
+use super::{Bytes, Hash, Store, block::Span, damaged, sys};
 
 const MAGIC: &[u8; 8] = b"sbpack1\n";
-/// A hash, an offset of 8 bytes and a length of 4.
-const ROW: usize = 44;
+const ROW: usize = Span::ROW;
 /// The number of rows, and the magic.
 const FOOTER: usize = 16;
 /// A draft stays in memory up to this size.
 const BUFFER: usize = 512 << 10;
 
-/// Where an object's compressed bytes are in a file.
-#[derive(Clone, Copy)]
-pub struct Span {
-    pub offset: u64,
-    pub length: u32,
-}
-
-impl Span {
-    pub fn read(self, file: &File) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; self.length as usize];
-        file.read_exact_at(&mut bytes, self.offset).map(|()| bytes)
-    }
+pub fn read_block(file: &File, span: Span) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; span.packed as usize];
+    file.read_exact_at(&mut bytes, span.offset.into()).map(|()| bytes)
 }
 
 pub struct Pack {
@@ -66,11 +57,14 @@ impl Pack {
     pub fn find(&self, hash: &Hash) -> Option<Span> {
         let (rows, _) = self.index.as_chunks::<ROW>();
         let at = rows.binary_search_by(|row| row[..32].cmp(&hash.0)).ok()?;
-        Some(decode_row(&rows[at])?.1).filter(|span| self.holds(*span))
+        Some(Span::from_row(&rows[at])?.1).filter(|span| self.holds(*span))
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = (Hash, Span)> {
-        self.index.chunks(ROW).filter_map(decode_row)
+    /// Its objects, in the order in which they lie in the file.
+    pub fn rows(&self) -> Vec<(Hash, Span)> {
+        let mut rows: Vec<_> = self.index.chunks(ROW).filter_map(Span::from_row).collect();
+        rows.sort_unstable_by_key(|(_, span)| *span);
+        rows
     }
 
     pub fn read(&self, span: Span) -> Result<Vec<u8>> {
@@ -78,18 +72,18 @@ impl Pack {
         if !self.holds(span) {
             return Err(damaged(format!("the index of {} points past its end", shown())));
         }
-        span.read(&self.file).context(|| format!("cannot read {}", shown()))
+        read_block(&self.file, span).context(|| format!("cannot read {}", shown()))
     }
 
     fn holds(&self, span: Span) -> bool {
-        span.offset.saturating_add(span.length.into()) <= self.size
+        u64::from(span.offset) + u64::from(span.packed) <= self.size
     }
 }
 
 /// The rows of a pack that is held in memory.
 pub fn rows_of(pack: &[u8]) -> Option<impl Iterator<Item = (Hash, Span)>> {
     let (start, length) = find_index(pack.last_chunk()?, pack.len() as u64)?;
-    Some(pack[start as usize..][..length].chunks(ROW).filter_map(decode_row))
+    Some(pack[start as usize..][..length].chunks(ROW).filter_map(Span::from_row))
 }
 
 fn find_index(footer: &[u8; FOOTER], size: u64) -> Option<(u64, usize)> {
@@ -97,11 +91,6 @@ fn find_index(footer: &[u8; FOOTER], size: u64) -> Option<(u64, usize)> {
     let length = footer.u64()?.checked_mul(ROW as u64)?;
     let start = size.checked_sub(FOOTER as u64)?.checked_sub(length)?;
     (footer.0 == MAGIC && length > 0).then_some((start, length as usize))
-}
-
-fn decode_row(row: &[u8]) -> Option<(Hash, Span)> {
-    let mut row = Bytes(row);
-    Some((row.hash()?, Span { offset: row.u64()?, length: row.u32()? }))
 }
 
 /// A pack that is being written. It has a file only once it has outgrown its buffer.
@@ -132,24 +121,31 @@ impl Draft {
         self.file.is_none()
     }
 
-    pub fn has(&self, hash: &Hash) -> bool {
-        self.index.contains_key(hash)
+    pub fn find(&self, hash: &Hash) -> Option<Span> {
+        self.index.get(hash).copied()
     }
 
-    pub fn read(&self, hash: &Hash) -> Option<io::Result<Vec<u8>>> {
-        let span = *self.index.get(hash)?;
-        Some(match span.offset.checked_sub(self.written) {
-            Some(start) => Ok(self.buffer[start as usize..][..span.length as usize].to_vec()),
-            None => span.read(self.file.as_ref()?),
-        })
-    }
-
-    pub fn add(&mut self, hash: Hash, compressed: &[u8]) -> io::Result<()> {
-        if self.has(&hash) {
-            return Ok(());
+    pub fn read(&self, span: Span) -> io::Result<Vec<u8>> {
+        match (&self.file, u64::from(span.offset).checked_sub(self.written)) {
+            (Some(file), None) => read_block(file, span),
+            (_, start) => {
+                Ok(self.buffer[start.unwrap_or(0) as usize..][..span.packed as usize].to_vec())
+            }
         }
-        self.index.insert(hash, Span { offset: self.size(), length: compressed.len() as u32 });
-        self.buffer.extend(compressed);
+    }
+
+    /// Adds a block that holds these objects. It is part of the draft even if this fails.
+    pub fn add(&mut self, packed: &[u8], objects: &[(Hash, Range<usize>)]) -> io::Result<()> {
+        let (offset, unpacked) =
+            (self.size() as u32, objects.last().map_or(0, |(_, at)| at.end) as u32);
+        for (hash, at) in objects {
+            let (start, length) = (at.start as u32, at.len() as u32);
+            self.index.insert(
+                *hash,
+                Span { offset, packed: packed.len() as u32, unpacked, start, length },
+            );
+        }
+        self.buffer.extend(packed);
         if self.buffer.len() > BUFFER { self.spill() } else { Ok(()) }
     }
 
@@ -178,9 +174,7 @@ impl Draft {
         let mut rows: Vec<_> = self.index.iter().collect();
         rows.sort_unstable_by_key(|(hash, _)| *hash);
         for (hash, span) in &rows {
-            self.buffer.extend(hash.0);
-            self.buffer.extend(span.offset.to_le_bytes());
-            self.buffer.extend(span.length.to_le_bytes());
+            self.buffer.extend(span.to_row(hash));
         }
         self.buffer.extend((rows.len() as u64).to_le_bytes());
         self.buffer.extend(MAGIC);

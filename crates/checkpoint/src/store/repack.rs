@@ -59,8 +59,9 @@ impl Repack<'_> {
             let is_needed =
                 |hash: &_| self.marker.is_live(hash) && !self.safe.contains(&hash.short());
             let (mut live, mut dead) = (0, 0);
-            for (hash, span) in pack.rows() {
-                *(if is_needed(&hash) { &mut live } else { &mut dead }) += u64::from(span.length);
+            let rows = pack.rows();
+            for &(hash, span) in &rows {
+                *(if is_needed(&hash) { &mut live } else { &mut dead }) += span.cost();
             }
             let allowed = match thrift {
                 Thrift::Easy if pack.size >= SMALL_PACK => pack.size / 5,
@@ -69,7 +70,7 @@ impl Repack<'_> {
             };
             let is_damaged = damaged.lines().any(|name| pack.path.ends_with(name));
             if dead <= allowed && !is_damaged && (pack.size >= SMALL_PACK || small == 1) {
-                let hashes = pack.rows().map(|(hash, _)| hash);
+                let hashes = rows.into_iter().map(|(hash, _)| hash);
                 self.safe.extend(hashes.filter(|it| self.marker.is_live(it)).map(|it| it.short()));
             } else if live == 0 {
                 groups[0].push(pack);
@@ -109,20 +110,17 @@ impl Repack<'_> {
     /// A damaged object is left behind, so that the next capture of its file stores it again.
     fn copy_live(&mut self, packs: &[Arc<Pack>]) -> Result<()> {
         for pack in packs {
-            let mut rows: Vec<_> =
-                pack.rows().filter(|(hash, _)| self.marker.is_live(hash)).collect();
-            rows.sort_unstable_by_key(|(_, span)| span.offset);
-            for (hash, span) in rows {
-                if self.safe.contains(&hash.short()) {
+            for (hash, span) in pack.rows() {
+                if !self.marker.is_live(&hash) || self.safe.contains(&hash.short()) {
                     continue;
                 }
-                match pack.read(span).and_then(|it| self.objects.unpack(&hash, &it).map(|_| it)) {
+                match self.objects.get_from(pack, &hash, span) {
                     Err(error) if error.kind == ErrorKind::Corrupt => continue,
-                    compressed => self.objects.put_compressed(hash, &compressed?)?,
+                    bytes => self.objects.put_again(hash, &bytes?)?,
                 }
                 self.safe.insert(hash.short());
             }
         }
-        self.objects.publish(self.objects.take_draft())
+        self.objects.publish(self.objects.take_draft()?)
     }
 }

@@ -45,3 +45,14 @@ pub fn release_memory() {
         libc::malloc_trim(0);
     }
 }
+
+/// Stops glibc from keeping ever more freed memory for each thread, once it has seen large buffers.
+/// [`release_memory`] cannot reach that.
+pub fn keep_heaps_small() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these take no pointer, and only tune the allocator.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 20);
+    }
+}

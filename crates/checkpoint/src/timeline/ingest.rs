@@ -5,18 +5,22 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder, prelude::*};
 use sandbar_core::{Context, ErrorKind, Item, Notice, Result, TreePath};
 
 use super::{
     Recorder,
     capture::{Backlog, Found},
 };
-use crate::state::{Directory, File, Node};
+use crate::{
+    state::{Directory, File, Node},
+    store::sys,
+};
 
 /// A capture of this many bytes shows its progress, each time it has done a further part of them.
 const SLOW: u64 = 64 << 20;
 const PROGRESS_EVERY: u64 = 8 << 20;
+const MIN_READERS: usize = 8;
 /// Work below both of these is done before other threads would have woken.
 const FEW_FILES: usize = 8;
 const FEW_BYTES: u64 = 256 << 10;
@@ -88,18 +92,29 @@ impl Recorder {
         let is_little = files.len() <= FEW_FILES && total <= FEW_BYTES;
         let (in_turn, at_once): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|file| is_little || file.3 > File::LARGE);
-        let stored =
-            in_turn.iter().map(store).collect::<Result<Vec<_>>>().and_then(|mut stored| {
-                if !at_once.is_empty() {
-                    stored.extend(at_once.par_iter().map(store).collect::<Result<Vec<_>>>()?);
-                }
-                Ok(stored)
-            });
+        let store_all = || {
+            let mut stored = in_turn.iter().map(store).collect::<Result<Vec<_>>>()?;
+            if !at_once.is_empty() {
+                stored.extend(at_once.par_iter().map(store).collect::<Result<Vec<_>>>()?);
+            }
+            Ok(stored)
+        };
+        let stored = match (total >= SLOW).then(readers).flatten() {
+            Some(readers) => readers.install(store_all),
+            None => store_all(),
+        };
         if total >= SLOW {
             reporter.report(Notice::ProgressDone);
         }
         stored
     }
+}
+
+/// More threads than cores, since files that are not in memory keep some of them waiting.
+fn readers() -> Option<ThreadPool> {
+    sys::keep_heaps_small();
+    let threads = rayon::current_num_threads().max(MIN_READERS);
+    ThreadPoolBuilder::new().num_threads(threads).build().ok()
 }
 
 /// Tells how much has been read.
