@@ -51,6 +51,8 @@ impl Edit {
 pub struct ScanRequest {
     /// Paths to report with all that they hold, changed or not, even if they look like caches.
     pub again: Vec<TreePath>,
+    /// Directories to pass over from now on, if they look like caches after all.
+    pub reconsider: Vec<TreePath>,
     /// Processes that started after this may still run, and may write through memory maps.
     pub running_since: Option<Timestamp>,
 }
@@ -106,6 +108,9 @@ pub trait Tree: Send + Sync {
 
     /// Opens a file. There is none if the path no longer holds a regular file.
     fn open(&self, path: &TreePath) -> Result<Option<Box<dyn Read + '_>>>;
+
+    /// When a path's status last changed, which no command can set back.
+    fn changed_at(&self, path: &TreePath) -> Option<Timestamp>;
 
     /// Makes these edits, which are in the order of their paths and list all that a new or removed
     /// directory holds. Nothing changes until every new file is written. The names of temporary

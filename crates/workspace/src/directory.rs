@@ -86,7 +86,7 @@ impl Directory {
     fn look_at_roots(&mut self, scan: &mut Scan) -> Result<Vec<TreePath>> {
         let mut roots = Vec::new();
         for root in [TreePath::root(), TreePath::root().join(TreePath::GIT_DIR)] {
-            let stat = absent_if_gone(self.roots.stat_root(&root));
+            let stat = absent_if_gone(self.roots.stat(&root));
             let mode = stat.context(|| "cannot scan the workspace")?.map(|it| it.st_mode & 0o7777);
             if mode != self.cache.root_modes.get(&root).copied() {
                 self.unsaved += 1;
@@ -127,6 +127,7 @@ impl Directory {
         for (path, &written) in hints.iter().flatten() {
             agenda.add(path, if written { Doubt::Written } else { Doubt::None });
         }
+        request.reconsider.iter().for_each(|path| agenda.add(path, Doubt::Cache));
         request.again.iter().for_each(|path| agenda.add(path, Doubt::Wanted));
         if let Some(since) = request.running_since {
             let mapped = self.mapped.files(&self.roots.workspace, since);
@@ -202,6 +203,11 @@ impl Tree for Directory {
     fn open(&self, path: &TreePath) -> Result<Option<Box<dyn Read + '_>>> {
         let file = self.roots.file(path).context(|| format!("cannot read {path}"))?;
         Ok(file.map(|file| Box::new(file) as _))
+    }
+
+    fn changed_at(&self, path: &TreePath) -> Option<Timestamp> {
+        let stat = self.roots.stat(path).ok()?;
+        Timestamp::new(stat.st_ctime, stat.st_ctime_nsec as i32).ok()
     }
 
     fn apply(&mut self, edits: &[Edit], content: &dyn Content, scratch: &str) -> Result<Applied> {

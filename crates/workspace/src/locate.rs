@@ -33,6 +33,20 @@ struct Record {
     #[serde(flatten)]
     workspace: Workspace,
     identity: Option<String>,
+    /// Whether it has ever been seen with a marker.
+    #[serde(default)]
+    was_marked: bool,
+}
+
+impl Record {
+    /// The very directory, if it is where it was last seen or has a new name beside that.
+    fn directory(&self) -> Option<PathBuf> {
+        let (last, own) = (&self.workspace.root, self.identity.as_ref()?);
+        let is_it = |path: &PathBuf| identity(path).as_ref() == Some(own);
+        Some(last.clone()).filter(is_it).or_else(|| {
+            fs::read_dir(last.parent()?).ok()?.flatten().map(|sibling| sibling.path()).find(is_it)
+        })
+    }
 }
 
 impl Workspaces {
@@ -44,8 +58,8 @@ impl Workspaces {
 
     /// The workspace that `cwd` is in, which is registered if it is new.
     ///
-    /// That is the nearest directory that is known or holds a marker, or else `cwd` itself. A
-    /// marker that a command made inside a known workspace does not count.
+    /// That is the nearest directory that holds a marker, or held one as a workspace, and else `cwd`
+    /// itself. A marker that a command made inside a known workspace does not count.
     pub fn locate(&self, cwd: &Path, made_by_command: MadeByCommand<'_>) -> Result<Workspace> {
         let cannot_use = || format!("cannot work in {}", OsText::from(cwd));
         let cwd = fs::canonicalize(cwd).context(cannot_use)?;
@@ -55,12 +69,13 @@ impl Workspaces {
         let mut markers = Vec::new();
         let mut known = None;
         for directory in cwd.ancestors().take_while(|directory| !self.is_too_wide(directory)) {
-            known = self.look_up(directory)?.map(|record| (directory, record));
+            let held = markers_in(directory);
+            let is_root = |it: &Record| it.was_marked || !held.is_empty() || !markers.is_empty();
+            known = self.look_up(directory)?.filter(is_root).map(|record| (directory, record));
             if known.is_some() {
                 break;
             }
-            let held = MARKERS.iter().map(|marker| directory.join(marker));
-            markers.extend(held.filter(|marker| marker.symlink_metadata().is_ok()));
+            markers.extend(held);
         }
         let outer = known.map(|(root, record)| self.update(root, Some(record))).transpose()?;
         for marker in &markers {
@@ -69,7 +84,7 @@ impl Workspaces {
                 return self.update(marker.parent().unwrap_or(&cwd), None);
             }
         }
-        outer.map_or_else(|| self.update(&cwd, None), Ok)
+        outer.map_or_else(|| self.update(&cwd, self.look_up(&cwd)?), Ok)
     }
 
     /// The workspace with this id, where it was last seen or under a new name beside that.
@@ -78,12 +93,7 @@ impl Workspaces {
         let record =
             record.ok_or_else(|| ErrorKind::NotFound.error(format!("no workspace {id}")))?;
         let last = record.workspace.root.clone();
-        let is_it = |path: &Path| record.identity.is_some() && identity(path) == record.identity;
-        let renamed = || {
-            let siblings = fs::read_dir(last.parent()?).ok()?;
-            siblings.flatten().map(|sibling| sibling.path()).find(|path| is_it(path))
-        };
-        let root = if is_it(&last) { last.clone() } else { renamed().unwrap_or(last.clone()) };
+        let root = record.directory().unwrap_or(last.clone());
         // A link on the way could lead a sandbox to any directory.
         if !root.is_dir() || fs::canonicalize(&root).ok().as_ref() != Some(&root) {
             return Err(ErrorKind::NotFound
@@ -125,7 +135,9 @@ impl Workspaces {
                 return Ok(Some(record));
             }
         }
-        Ok(self.read(&self.register.join(path_key(root)))?.filter(|it| it.workspace.root == root))
+        let record = self.read(&self.register.join(path_key(root)))?;
+        Ok(record
+            .filter(|it| it.workspace.root == root && it.directory().is_none_or(|it| it == root)))
     }
 
     /// Describes the workspace at `root` as it is now, and writes that down if it is news.
@@ -144,7 +156,8 @@ impl Workspaces {
                 root: root.to_owned(),
                 git_dir: git_dir::find(root).map(OsText::from).or(pinned),
             };
-            self.check(&workspace).map(|()| Record { workspace, identity })
+            let was_marked = known.is_some_and(|it| it.was_marked) || !markers_in(root).is_empty();
+            self.check(&workspace).map(|()| Record { workspace, identity, was_marked })
         };
         let record = describe(known.as_ref())?;
         if Some(&record) == known.as_ref() {
@@ -194,6 +207,11 @@ impl Workspaces {
     fn file(&self, id: &WorkspaceId) -> PathBuf {
         self.register.join(format!("{id}.json"))
     }
+}
+
+fn markers_in(directory: &Path) -> Vec<PathBuf> {
+    let markers = MARKERS.iter().map(|marker| directory.join(marker));
+    markers.filter(|marker| marker.symlink_metadata().is_ok()).collect()
 }
 
 /// Inodes are reused, so where no birth time is kept a directory has only its path.

@@ -79,9 +79,11 @@ impl Roots {
         stat.st_uid == self.user
     }
 
-    /// The status of the root that holds `path`.
-    pub fn stat_root(&self, path: &TreePath) -> Result<Stat> {
-        fs::fstat(self.split(path)?.0)
+    pub fn stat(&self, path: &TreePath) -> Result<Stat> {
+        match self.split(path)? {
+            (root, b"") => fs::fstat(root),
+            _ => fs::fstat(self.open(path, OFlags::PATH | OFlags::NOFOLLOW)?),
+        }
     }
 
     /// Opens a directory. It and those above it may stay unlocked until [`Self::relock`].
@@ -154,12 +156,7 @@ impl Roots {
         let mut way: Vec<_> = path.ancestors().map(|above| (above, 0o100)).collect();
         way.reverse();
         for (step, rights) in way.into_iter().chain([(path.clone(), access as u32)]) {
-            let (root, rest) = self.split(&step)?;
-            let stat = if rest.is_empty() {
-                fs::fstat(root)?
-            } else {
-                fs::fstat(self.open(&step, HANDLE)?)?
-            };
+            let stat = self.stat(&step)?;
             if self.is_locked(&stat, rights) {
                 self.chmod_directory(&step, stat.st_mode | 0o700)?;
                 unlocked.push((step, stat.st_mode));

@@ -37,6 +37,8 @@ pub enum Doubt {
     Written,
     /// It may be written at any time, without a sign.
     Mapped,
+    /// It was entered, but may be a cache.
+    Cache,
     /// It is to be reported with all that it holds.
     Again,
     /// The same, even if it looks like a cache.
@@ -269,7 +271,8 @@ impl Place<'_> {
         match file_type {
             FileType::RegularFile | FileType::Symlink | FileType::Fifo => Kind::Leaf,
             FileType::Directory => {
-                let captured = was == Some(Kind::Directory) || doubt == Doubt::Wanted;
+                let captured = (was == Some(Kind::Directory) && doubt != Doubt::Cache)
+                    || doubt == Doubt::Wanted;
                 if self.path.as_bytes().len() > MAX_PATH || !self.can_enter(name, stat) {
                     Kind::Leaf
                 } else if !captured && is_cache(self.fd, self.path, name) {

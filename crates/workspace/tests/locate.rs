@@ -72,8 +72,22 @@ fn a_known_root_beats_markers_that_a_command_made_or_deleted() {
     machine.make("a/.git");
     let known = machine.locate("a");
     fs::remove_dir(machine.home.join("a/.git")).unwrap();
+    machine.make("a/src");
+    assert_eq!(machine.locate("a/src"), known);
     machine.make("a/src/.git");
     assert_eq!(machine.try_locate("a/src", true).unwrap(), known);
+}
+
+#[test]
+fn one_command_in_a_plain_directory_does_not_make_it_the_root_of_all_below() {
+    let machine = Machine::new();
+    let inner = machine.make("code/inner");
+    let outer = machine.locate("code");
+    assert_eq!(machine.locate("code/inner").root, inner);
+    machine.make("code/made/.git");
+    assert_eq!(machine.try_locate("code/made", true).unwrap(), outer);
+    machine.make("code/.git");
+    assert_eq!(machine.locate("code/inner"), outer);
 }
 
 #[test]
@@ -87,9 +101,9 @@ fn a_workspace_keeps_its_id_when_it_is_renamed_or_made_anew() {
     assert_eq!(machine.locate("old").id, id);
     if old.metadata().unwrap().created().is_ok() {
         fs::rename(&old, machine.home.join("new")).unwrap();
-        assert_eq!(machine.workspaces.find(&id).unwrap().root, machine.home.join("new"));
         machine.make("old");
         assert_ne!(machine.locate("old").id, id);
+        assert_eq!(machine.workspaces.find(&id).unwrap().root, machine.home.join("new"));
         assert_eq!(machine.locate("new").id, id);
     }
 }

@@ -21,6 +21,8 @@ pub enum Role {
     Ref,
     Log,
     Index,
+    /// The bulk of a split index, which is named after its content.
+    SharedIndex,
     /// It is there only while git runs.
     Lock,
     /// Git rewrites it in passing, and nothing depends on it.
@@ -52,7 +54,8 @@ pub fn place(path: &TreePath) -> Option<(TreePath, Role)> {
         [b"objects", ..] | [b"lfs", b"objects", ..] => Role::Object,
         [b"refs", ..] | [b"packed-refs"] => Role::Ref,
         [b"logs", ..] => Role::Log,
-        [name] if *name == b"index" || name.starts_with(b"sharedindex.") => Role::Index,
+        [b"index"] => Role::Index,
+        [name] if name.starts_with(b"sharedindex.") => Role::SharedIndex,
         [
             b"ORIG_HEAD" | b"FETCH_HEAD" | b"COMMIT_EDITMSG" | b"AUTO_MERGE" | b"gc.log"
             | b"gc.pid",

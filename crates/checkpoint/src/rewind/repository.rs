@@ -45,11 +45,11 @@ impl Merge<'_> {
         }
         match role {
             Role::Ref => {}
-            Role::Object if delta.new.is_none() => {}
+            Role::Object | Role::SharedIndex if delta.new.is_none() => {}
             Role::Lock if delta.new.is_some() => {}
             Role::Other => self.path(&delta, ours)?,
             _ if self.if_untouched(&delta, ours) => {}
-            Role::Index if delta.path.name() == b"index" => self.index(&git_dir, &delta.path)?,
+            Role::Index => self.index(&git_dir, &delta.path)?,
             Role::Log if ours.as_ref().is_some_and(|node| node.as_file().is_some()) => {
                 let [from, to, ours] =
                     self.states().map(|state| state.read(self.objects, &delta.path));
@@ -73,6 +73,13 @@ impl Merge<'_> {
                 changes.into_iter().for_each(|delta| self.draft.set(delta.path, delta.new));
             } else if !changes.is_empty() {
                 self.refs(&git_dir)?;
+            }
+            for (path, node) in self.to.list(objects, &git_dir)? {
+                let is_shared =
+                    git::place(&path).is_some_and(|(_, role)| role == Role::SharedIndex);
+                if is_shared && self.draft.ours(&path)?.is_none() {
+                    self.draft.set(path, Some(node));
+                }
             }
             // A `git gc` since may have dropped objects that are about to be needed again.
             let store = Scope(vec![git::common_directory(&git_dir).join("objects")]);

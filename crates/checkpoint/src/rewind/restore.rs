@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use sandbar_core::{Result, TreePath};
+use sandbar_core::{ErrorKind, Result, TreePath};
 
 use super::Plan;
 use crate::{
@@ -20,6 +20,12 @@ impl Plan {
         scope: &Scope,
     ) -> Result<()> {
         let present = self.state;
+        for path in &scope.0 {
+            if present.get(objects, path)?.or(target.get(objects, path)?).is_none() {
+                let error = format!("neither that checkpoint nor the present one has {path}");
+                return Err(ErrorKind::NotFound.error(error));
+            }
+        }
         let own = git::directory_of(objects, present, &TreePath::root())?;
         let mut draft = Draft::forceful(objects, present);
         let mut is_sound = HashMap::new();

@@ -6,14 +6,21 @@ use std::{
     os::unix::fs::MetadataExt,
     path::PathBuf,
     sync::Arc,
+    time::SystemTime,
 };
 
+use jiff::Timestamp;
 use sandbar_core::{Context, Result, WorkspaceId};
 
-use super::{Objects, Record, Store, Stored, journal::Journal, ledger::Ledger, sys};
+use super::{
+    Lease, Objects, Record, Store, Stored, cannot_write, journal::Journal, ledger::Ledger, sys,
+};
 
 /// All that a timeline's directory may hold. The lock comes last, since it is removed last.
 const FILES: [&str; 5] = ["stat-cache", "journal", "journal.tmp", "pack.tmp", "lock"];
+
+/// A journal's inode, length and mtime.
+pub type Version = (u64, u64, SystemTime);
 
 pub struct Archive {
     store: Store,
@@ -27,18 +34,6 @@ pub struct Archive {
     pub objects: Objects,
     /// Whether objects that no entry holds may have been lost since this was last cleared.
     pub shaken: bool,
-}
-
-/// Shows other processes that an open action's owner is alive.
-pub struct Lease {
-    file: Arc<File>,
-    pub number: u32,
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        let _ = sys::set_byte_lock(&self.file, self.number, false);
-    }
 }
 
 impl Archive {
@@ -200,9 +195,18 @@ impl Archive {
         };
         let is_free = |number: &u32| self.journal.ledger.open.iter().all(|it| it.lease != *number);
         let number = std::iter::repeat_with(|| fastrand::u32(..1 << 31)).find(is_free);
-        let lease = Lease { file: Arc::clone(file), number: number.unwrap_or_default() };
-        sys::set_byte_lock(&lease.file, lease.number, true).context(failed)?;
-        Ok(lease)
+        Lease::take(Arc::clone(file), number.unwrap_or_default()).context(failed)
+    }
+
+    /// When any action's heartbeat was last heard.
+    pub fn last_heartbeat(&self) -> Option<Timestamp> {
+        self.lock.as_ref()?.metadata().ok()?.modified().ok()?.try_into().ok()
+    }
+
+    /// Changes whenever the journal does. It takes no lock.
+    pub(super) fn version(store: &Store, name: &str) -> Option<Version> {
+        let status = store.path("timelines").join(name).join("journal").metadata().ok()?;
+        Some((status.ino(), status.len(), status.modified().ok()?))
     }
 
     pub fn is_alive(&self, lease: u32) -> bool {
@@ -225,7 +229,7 @@ impl Archive {
     fn sync_packs(&mut self) -> Result<()> {
         if self.objects.has_foreign_packs {
             let synced = self.store.disk().sync_directory(&self.store.path("packs"));
-            synced.context(|| "cannot write to the checkpoint store")?;
+            synced.map_err(cannot_write)?;
             self.objects.has_foreign_packs = false;
         }
         Ok(())

@@ -60,7 +60,7 @@ impl Store {
             let (cutoff, is_tight) = self.cutoff(budget)?;
             let mut dropped = 0;
             for name in self.timelines()? {
-                dropped += Archive::new(self, &name)?.with_lock(|it| expire(it, cutoff))?;
+                dropped += expire(&mut Archive::new(self, &name)?, cutoff)?;
             }
             Ok((dropped, if is_tight { Thrift::Tight } else { Thrift::Easy }))
         })
@@ -130,10 +130,10 @@ impl Store {
         Ok(files.iter().flat_map(|file| file.metadata()).map(|status| status.len()).sum())
     }
 
-    fn collect(&self, drop_entries: impl FnOnce() -> Result<(u64, Thrift)>) -> Result<GcReport> {
+    fn collect(&self, prune: impl FnOnce() -> Result<(u64, Thrift)>) -> Result<GcReport> {
         let stamp = self.lock_gc()?;
         let bytes_before = self.size()?;
-        let (entries_dropped, thrift) = drop_entries()?;
+        let (entries_dropped, thrift) = prune()?;
         self.repack(thrift)?;
         let bytes_after = self.size()?;
         let _ = stamp.write_all_at(format!("{bytes_after:20}\n").as_bytes(), 0);
@@ -189,7 +189,23 @@ fn last_needed(ledger: &Ledger, entry: &Stored) -> Timestamp {
 
 /// Drops a timeline's old entries, and moves its journal's objects to where gc can reach them.
 fn expire(archive: &mut Archive, cutoff: Timestamp) -> Result<u64> {
-    archive.refresh()?;
+    archive.with_lock(Archive::refresh)?;
+    // Most often nothing is old enough, and finding that out needs no lock.
+    let is_kept = |entry: Result<Stored>| entry.is_ok_and(|it| it.is_named() || it.time > cutoff);
+    let keeps_all = archive.ledger().head().is_some() && archive.entries().all(is_kept);
+    archive.with_lock(|archive| {
+        archive.refresh()?;
+        let dropped = if keeps_all { 0 } else { drop_entries(archive, cutoff)? };
+        archive.refresh()?;
+        if !archive.objects.loose.spans.is_empty() {
+            // On a full disk, the rest of the collection may still free some room.
+            let _ = archive.restart(archive.ledger().clone());
+        }
+        Ok(dropped)
+    })
+}
+
+fn drop_entries(archive: &mut Archive, cutoff: Timestamp) -> Result<u64> {
     let mut ledger = archive.ledger().clone();
     if ledger.used <= cutoff {
         ledger.open.retain(|open| archive.is_alive(open.lease));
@@ -214,9 +230,6 @@ fn expire(archive: &mut Archive, cutoff: Timestamp) -> Result<u64> {
     if dropped > 0 {
         entries.reverse();
         archive.restart(Ledger { older: None, recent: entries, ..ledger })?;
-    } else if !archive.objects.loose.spans.is_empty() {
-        // On a full disk, the rest of the collection may still free some room.
-        let _ = archive.restart(ledger);
     }
     Ok(dropped as u64)
 }

@@ -11,12 +11,12 @@ use std::{
     sync::Arc,
 };
 
-use sandbar_core::{Context, Error, ErrorKind, OsText, Result};
+use sandbar_core::{Context, Error, OsText, Result};
 
 use super::{
     Bytes, Record, Store,
     block::Span,
-    disk,
+    cannot_write, disk,
     ledger::{Ledger, to_json},
     objects::Loose,
     pack,
@@ -101,7 +101,7 @@ impl Journal {
             // A second sync could succeed without writing these frames, so none may try.
             let _ = disk.truncate(file, &self.path, start);
             self.file = None;
-            return Err(error).context(cannot_write);
+            return Err(cannot_write(error));
         }
         // The header may lag, so this write needs neither a sync nor success.
         let _ = disk.write(file, &self.path, &header(self.length), 0);
@@ -113,7 +113,7 @@ impl Journal {
         let frame = frame(Checksum::default(), RECORD, &to_json(&Record::Start(ledger.into())));
         let bytes = [header(HEADER + frame.len() as u64), frame].concat();
         self.file = None;
-        self.store.disk().replace(&self.path, &bytes).context(cannot_write)?;
+        self.store.disk().replace(&self.path, &bytes).map_err(cannot_write)?;
         self.reload(loose).inspect_err(|_| self.file = None)
     }
 
@@ -155,7 +155,7 @@ impl Journal {
             return Err(self.damaged());
         }
         if self.length < size {
-            self.store.disk().truncate(&file, &self.path, self.length).context(cannot_write)?;
+            self.store.disk().truncate(&file, &self.path, self.length).map_err(cannot_write)?;
         }
         Ok(())
     }
@@ -170,11 +170,12 @@ impl Journal {
 
     fn write_frame(&mut self, kind: u8, payload: &[u8]) -> Result<u64> {
         let frame = frame(self.checksum, kind, payload);
-        let file = self.file.as_ref().ok_or_else(|| ErrorKind::Io.error(cannot_write()))?;
+        let file =
+            self.file.as_ref().ok_or_else(|| cannot_write(io::ErrorKind::NotFound.into()))?;
         let disk = self.store.disk();
         if let Err(error) = disk.write(file, &self.path, &frame, self.length) {
             let _ = disk.truncate(file, &self.path, self.length);
-            return Err(error).context(cannot_write);
+            return Err(cannot_write(error));
         }
         Ok(self.advance(payload.len(), frame.last_chunk().copied().unwrap_or_default()))
     }
@@ -195,10 +196,6 @@ impl Journal {
         super::damaged(format!("{} is not what was written", OsText::from(&self.path)))
             .hint("put it back from a backup, or drop its history: `sandbar checkpoint forget`")
     }
-}
-
-fn cannot_write() -> &'static str {
-    "cannot write to the checkpoint store"
 }
 
 fn header(synced: u64) -> Vec<u8> {

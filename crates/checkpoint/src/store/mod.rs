@@ -7,6 +7,7 @@ mod disk;
 mod gc;
 mod hash;
 mod journal;
+mod lease;
 mod ledger;
 mod mark;
 mod objects;
@@ -26,10 +27,11 @@ use std::{
 use sandbar_core::{Context, Error, ErrorKind, OsText, Result, Tripwire};
 
 pub use self::{
-    archive::{Archive, Lease},
+    archive::Archive,
     check::CheckReport,
     gc::{Budget, GcReport},
     hash::{Bytes, Hash},
+    lease::Lease,
     ledger::{Intent, Open, Record, Stored},
     mark::Marker,
     objects::Objects,
@@ -148,6 +150,18 @@ pub fn damaged(what: impl Display) -> Error {
     ErrorKind::Corrupt
         .error(format!("the checkpoint store is damaged: {what}"))
         .hint("run `sandbar checkpoint check --read-data`")
+}
+
+/// The error for a write to the store that failed.
+fn cannot_write(cause: io::Error) -> Error {
+    let is_full = matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
+    let cause = Error::from(cause);
+    let error = cause.kind.error(format!("cannot write to the checkpoint store: {cause}"));
+    if is_full {
+        error.hint("free some room, run `sandbar checkpoint gc`, or name large paths in the `skip` setting")
+    } else {
+        error
+    }
 }
 
 /// Locks a mutex whose value stays sound if a thread panics.

@@ -13,7 +13,7 @@ use sandbar_core::{Context, Result};
 use super::{
     Hash, Store,
     block::{BLOCK, Codec, OpenBlock, Span},
-    damaged, locked,
+    cannot_write, damaged, locked,
     pack::{Draft, Pack, read_block},
 };
 use crate::state::Page;
@@ -123,7 +123,7 @@ impl Objects {
 
     fn add_block(&self, packed: &[u8], objects: &[(Hash, Range<usize>)]) -> Result<()> {
         let mut draft = locked(&self.draft);
-        draft.add(packed, objects).context(|| "cannot write to the checkpoint store")?;
+        draft.add(packed, objects).map_err(cannot_write)?;
         if draft.size() >= MAX_PACK { self.publish(draft.take()) } else { Ok(()) }
     }
 

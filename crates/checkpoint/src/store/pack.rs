@@ -13,7 +13,7 @@ use std::{
 use memmap2::Mmap;
 use sandbar_core::{Context, OsText, Result};
 
-use super::{Bytes, Hash, Store, block::Span, damaged, sys};
+use super::{Bytes, Hash, Store, block::Span, cannot_write, damaged, sys};
 
 const MAGIC: &[u8; 8] = b"sbpack1\n";
 const ROW: usize = Span::ROW;
@@ -166,7 +166,7 @@ impl Draft {
             Some(file) => self.store.disk().publish(file, &self.path, &path),
             None => Ok(()),
         });
-        published.context(|| "cannot write to the checkpoint store")?;
+        published.map_err(cannot_write)?;
         Pack::open(&path).map(Some)
     }
 

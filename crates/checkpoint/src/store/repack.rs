@@ -3,11 +3,15 @@
 //! Timelines go on while the bulk is marked and copied, and may come to need a dead object again.
 //! So packs are removed under the store's exclusive lock, after a last look at what is new.
 
-use std::{collections::HashSet, fs, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    fs,
+    sync::Arc,
+};
 
 use sandbar_core::{Context, ErrorKind, Result};
 
-use super::{Archive, Marker, Objects, Store, objects::MAX_PACK, pack::Pack};
+use super::{Archive, Marker, Objects, Store, archive::Version, objects::MAX_PACK, pack::Pack};
 
 /// Smaller packs are merged.
 pub const SMALL_PACK: u64 = 16 << 20;
@@ -24,6 +28,8 @@ struct Repack<'a> {
     store: &'a Store,
     objects: Objects,
     marker: Marker,
+    /// Each timeline's version when it was last marked.
+    marked: HashMap<String, Option<Version>>,
     /// The live objects that are in a pack that stays.
     safe: HashSet<[u8; 16]>,
 }
@@ -33,13 +39,9 @@ impl Store {
         let failed = || "cannot clean the checkpoint store";
         self.disk().remove(&self.path("packs").join("pack.tmp")).context(failed)?;
         let objects = self.packed_objects()?;
-        let mut repack =
-            Repack { store: self, objects, marker: Marker::default(), safe: HashSet::new() };
-        for name in self.timelines()? {
-            let mut archive = Archive::new(self, &name)?;
-            archive.with_lock(Archive::refresh)?;
-            repack.marker.mark_timeline(&archive)?;
-        }
+        let (marker, marked, safe) = Default::default();
+        let mut repack = Repack { store: self, objects, marker, marked, safe };
+        repack.mark(|archive| archive.with_lock(Archive::refresh))?;
         for group in repack.choose(thrift) {
             repack.replace(&group)?;
         }
@@ -48,6 +50,19 @@ impl Store {
 }
 
 impl Repack<'_> {
+    /// Marks the timelines that have changed since they were last marked.
+    fn mark(&mut self, refresh: impl Fn(&mut Archive) -> Result<()>) -> Result<()> {
+        for name in self.store.timelines()? {
+            let version = Archive::version(self.store, &name);
+            if self.marked.insert(name.clone(), version) != Some(version) {
+                let mut archive = Archive::new(self.store, &name)?;
+                refresh(&mut archive)?;
+                self.marker.mark_timeline(&archive)?;
+            }
+        }
+        Ok(())
+    }
+
     /// The packs to remove, in groups. Those with nothing to copy come first: they need no room.
     fn choose(&mut self, thrift: Thrift) -> Vec<Vec<Arc<Pack>>> {
         let packs = self.objects.packs().clone();
@@ -90,14 +105,11 @@ impl Repack<'_> {
     fn replace(&mut self, packs: &[Arc<Pack>]) -> Result<()> {
         let failed = || "cannot clean the checkpoint store";
         self.copy_live(packs)?;
+        let marked = self.marker.count();
+        self.mark(|archive| archive.with_lock(Archive::refresh))?;
         let lock = self.store.lock_file("lock")?;
         lock.lock().context(failed)?;
-        let marked = self.marker.count();
-        for name in self.store.timelines()? {
-            let mut archive = Archive::new(self.store, &name)?;
-            archive.refresh()?;
-            self.marker.mark_timeline(&archive)?;
-        }
+        self.mark(Archive::refresh)?;
         if self.marker.count() > marked {
             self.copy_live(packs)?;
         }

@@ -21,7 +21,8 @@ pub struct Outcome {
 }
 
 /// An action that may be changing the workspace. Until it is finished, what changes is put down to
-/// it, even if it is dropped or its process dies.
+/// it. That holds even if it is dropped or its process dies, though once it has been polled, only for
+/// what changed until then.
 pub struct OpenAction {
     timeline: Timeline,
     id: ActionId,
@@ -91,6 +92,9 @@ impl OpenAction {
 
     /// Scans, unless the timeline is busy.
     fn glance<T>(&self, read: impl FnOnce(&Recorder) -> T) -> Result<Option<T>> {
+        if let Ok(Some(lease)) = self.lease.try_lock().as_deref_mut() {
+            lease.start_heartbeat();
+        }
         let mut recorder = match self.timeline.0.try_lock() {
             Ok(recorder) if recorder.view.has_base() => recorder,
             Ok(_) | Err(TryLockError::WouldBlock | TryLockError::Poisoned(_)) => return Ok(None),

@@ -103,14 +103,23 @@ impl Recorder {
 
     /// Scans the tree, and adds what has changed to the backlog.
     pub(super) fn look(&mut self, running_since: Option<Timestamp>) -> Result<()> {
+        let mut reconsider = Vec::new();
         loop {
-            let request =
-                ScanRequest { again: std::mem::take(&mut self.view.again), running_since };
+            let again = std::mem::take(&mut self.view.again);
+            let request = ScanRequest { again, reconsider, running_since };
             // After a failure there is no telling which changes the tree takes as reported.
             let scan = self.tree.scan(&request).inspect_err(|_| self.view.base = None)?;
             let view = &mut self.view;
             view.new_caches.extend(scan.caches);
             view.was_busy |= scan.found.len() > MANY_CHANGES;
+            // A scan can come between the making of a cache directory and of its tag.
+            let tags = scan
+                .found
+                .iter()
+                .filter(|(path, item)| path.name() == b"CACHEDIR.TAG" && item.is_some());
+            reconsider = tags.filter_map(|(tag, _)| tag.parent()).collect();
+            reconsider
+                .retain(|it| view.backlog.contains_key(it) && !request.reconsider.contains(it));
             let mut changed = false;
             for (path, item) in scan.found {
                 let is_left_out = |out: &&TreePath| {
@@ -131,7 +140,7 @@ impl Recorder {
                 changed = true;
             }
             view.activity += u64::from(changed);
-            if view.again.is_empty() {
+            if view.again.is_empty() && reconsider.is_empty() {
                 return Ok(());
             }
         }

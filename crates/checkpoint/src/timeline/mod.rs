@@ -2,6 +2,7 @@
 
 mod action;
 mod capture;
+mod crashed;
 mod history;
 mod ingest;
 mod limits;
@@ -123,7 +124,10 @@ impl Timeline {
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Recorder) -> Result<T>) -> Result<T> {
         let mut locked = self.lock()?;
         let recorder = &mut *locked.0;
-        let done = recorder.settle().and_then(|()| work(recorder));
+        let done = recorder
+            .finish_rewrite()
+            .and_then(|()| recorder.close_crashed())
+            .and_then(|()| work(recorder));
         let synced = recorder.archive.sync();
         let done = done.and_then(|done| synced.map(|()| done))?;
         recorder.archive.tidy();

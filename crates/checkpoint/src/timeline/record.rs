@@ -36,7 +36,7 @@ impl Summary {
                 summary.newly_uncaptured.push(delta.path.clone());
             }
             if let Some((_, role)) = git::place(&delta.path) {
-                summary.git |= !matches!(role, Role::Index | Role::Lock);
+                summary.git |= !matches!(role, Role::Index | Role::SharedIndex | Role::Lock);
                 continue;
             }
             summary.significant = true;
@@ -87,24 +87,13 @@ pub struct Occasion<'a> {
     pub ending: Option<Ending>,
     /// Whether all of that action's processes have ended.
     pub is_over: bool,
+    pub has_crashed: bool,
     pub only: Option<&'a [TreePath]>,
     /// Records nothing unless the review corrects something.
     pub only_if_corrected: bool,
 }
 
 impl Recorder {
-    /// Finishes what a process that died left open.
-    pub(super) fn settle(&mut self) -> Result<()> {
-        self.finish_rewrite()?;
-        let open = self.archive.ledger().open.iter().map(|open| open.lease);
-        let dead: Vec<_> = open.filter(|&lease| !self.archive.is_alive(lease)).collect();
-        let Some(&lease) = dead.last() else { return Ok(()) };
-        let occasion = Occasion { lease: Some(lease), is_over: true, ..Occasion::default() };
-        let notes = self.record(&occasion)?.map(|entry| entry.notes);
-        notes.iter().flatten().for_each(|note| self.options.reporter.note(note));
-        dead.into_iter().try_for_each(|lease| self.archive.append(Record::Close(lease)))
-    }
-
     /// Puts the present state on record, and returns it.
     pub fn record_present(&mut self) -> Result<Directory> {
         self.record(&Occasion::default())?;
@@ -117,7 +106,8 @@ impl Recorder {
 
     /// Makes an entry for what has changed since the last one, if anything has.
     pub(super) fn record(&mut self, occasion: &Occasion<'_>) -> Result<Option<Stored>> {
-        let present = self.capture(occasion.lease.filter(|_| occasion.is_over))?;
+        let present =
+            self.capture(occasion.lease.filter(|_| occasion.is_over || occasion.has_crashed))?;
         let head = self.head();
         let open = &self.archive.ledger().open;
         let owner = open.iter().rfind(|it| occasion.lease.is_none_or(|lease| lease == it.lease));
@@ -154,13 +144,20 @@ impl Recorder {
 
     fn record_action(
         &mut self,
-        Open { action, sandbox, shared, .. }: Open,
+        open: Open,
         head: Directory,
         present: Directory,
         occasion: &Occasion<'_>,
     ) -> Result<Option<Stored>> {
-        let reviewed = self.review(head, present)?;
-        if occasion.only_if_corrected && reviewed.state == present {
+        let own = if occasion.has_crashed { self.left_by(&open, head, present)? } else { present };
+        let reviewed = self.review(head, own)?;
+        let mut corrected = Draft::new(&self.archive.objects, present);
+        for delta in compare(&self.archive.objects, own, reviewed.state, &Scope::all()) {
+            let delta = delta?;
+            corrected.set(delta.path, delta.new);
+        }
+        let (corrected, _) = corrected.finish(present)?;
+        if occasion.only_if_corrected && corrected == present {
             return Ok(None);
         }
         let mut after = reviewed.state;
@@ -169,6 +166,7 @@ impl Recorder {
             own.copy(after, &Scope([paths, &reviewed.paths].concat()))?;
             after = own.finish(after)?.0;
         }
+        let Open { action, sandbox, shared, .. } = open;
         let entry = Stored {
             action: Some(action.id),
             sandbox: Some(sandbox),
@@ -180,10 +178,10 @@ impl Recorder {
             notes: reviewed.notes,
             ..Stored::new(EntryKind::Action, action.label, Some(head), after)
         };
-        if reviewed.state == present && after == head {
+        if corrected == present && after == head {
             return Ok(None);
         }
-        self.rewrite(present, reviewed.state, entry).map(Some)
+        self.rewrite(present, corrected, entry).map(Some)
     }
 
     /// Completes an entry and appends it.

@@ -22,6 +22,7 @@ pub const CASES: &[Case] = cases![
     outside_changes_get_their_own_entry_and_an_idle_action_none,
     a_file_tool_holds_only_its_own_paths,
     a_crashed_action_gets_its_changes_and_can_be_undone,
+    what_the_user_does_long_after_a_crash_is_not_the_actions,
     overlapping_actions_are_marked_shared,
     a_long_action_has_a_step_for_each_pause,
     a_quiet_action_neither_blocks_an_undo_nor_gets_its_changes,
@@ -85,6 +86,24 @@ fn a_crashed_action_gets_its_changes_and_can_be_undone(project: &mut Project) {
     project.restart();
     assert_eq!(project.undo().targets[0].label, "rm a");
     assert_eq!(project.read("a"), "1");
+}
+
+fn what_the_user_does_long_after_a_crash_is_not_the_actions(project: &mut Project) {
+    project.options.review = Some(Arc::new(Guard));
+    project.sh("mkdir old; echo 1 | tee old/f gone edited");
+    let action = project.begin("crash");
+    let heartbeat =
+        || project.journal().with_file_name("lock").metadata().unwrap().modified().unwrap();
+    let silent = heartbeat();
+    action.is_changing().unwrap();
+    wait_until(|| heartbeat() > silent);
+    project.sh("mv old moved; rm gone; echo 'bad!' > config");
+    drop(action);
+    wait_until(|| heartbeat().elapsed().unwrap().as_millis() > 3100);
+    project.sh("echo user | tee edited hook");
+    project.undo();
+    assert_eq!(project.sh("ls; cat edited old/f"), "edited\ngone\nhook\nold\nuser\n1\n");
+    assert_eq!(project.notes(), ["corrected config"]);
 }
 
 fn overlapping_actions_are_marked_shared(project: &mut Project) {

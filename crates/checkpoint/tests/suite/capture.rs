@@ -31,6 +31,7 @@ pub const CASES: &[Case] = cases![
     a_write_into_a_directory_just_moved_is_seen,
     more_changes_than_the_watcher_can_queue_are_seen,
     build_caches_make_no_step_but_virtualenvs_do,
+    a_cache_that_gets_its_tag_after_a_poll_is_still_skipped,
     a_captured_directory_never_turns_into_a_cache,
     skipped_paths_are_neither_captured_nor_restored,
     a_file_over_the_limit_is_named_once_and_never_destroyed,
@@ -206,6 +207,14 @@ fn build_caches_make_no_step_but_virtualenvs_do(project: &mut Project) {
     assert_eq!(project.sh("find lib -type f"), "lib/__pycache__/b.pyc\n");
     assert_eq!(project.act("true").steps, []);
     assert_eq!(project.log()[0].kind, sandbar_core::EntryKind::Undo);
+}
+
+fn a_cache_that_gets_its_tag_after_a_poll_is_still_skipped(project: &mut Project) {
+    let action = project.begin("lint");
+    project.write(".cache/x", "");
+    assert!(action.is_changing().unwrap());
+    project.write(".cache/CACHEDIR.TAG", CACHE_TAG);
+    assert_eq!(action.finish(None).unwrap().steps, []);
 }
 
 fn a_captured_directory_never_turns_into_a_cache(project: &mut Project) {

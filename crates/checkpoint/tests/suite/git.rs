@@ -12,6 +12,7 @@ use crate::{
 pub const CASES: &[Case] = cases![
     everyday_git_is_undone_after_the_user_has_packed_and_pruned,
     undoing_a_commit_keeps_what_the_user_has_staged_since,
+    a_split_index_keeps_its_other_half,
     a_commit_that_the_user_has_built_on_is_a_conflict,
     a_new_repository_is_undone_and_redone_whole,
     a_change_to_the_index_alone_is_no_step,
@@ -57,7 +58,7 @@ fn everyday_git_is_undone_after_the_user_has_packed_and_pruned(project: &mut Pro
 }
 
 fn undoing_a_commit_keeps_what_the_user_has_staged_since(project: &mut Project) {
-    for options in ["", "--object-format=sha256"] {
+    for options in ["", "--object-format=sha256", "; git config core.splitIndex true"] {
         project.sh("rm -rf ./* .git");
         start(project, options);
         project.sh("git update-index --index-version 4");
@@ -67,6 +68,14 @@ fn undoing_a_commit_keeps_what_the_user_has_staged_since(project: &mut Project) 
         let state = project.sh("git fsck --no-dangling; git log -1 --format=%s; git status -s");
         assert_eq!(state, "two\nA  b\n A later\n");
     }
+}
+
+fn a_split_index_keeps_its_other_half(project: &mut Project) {
+    start(project, "");
+    project.act("touch made; git update-index --split-index");
+    project.sh("touch -d 2020-01-01 a; git status");
+    assert_eq!(project.undo().notes, [""; 0]);
+    assert_eq!(project.sh("git status -s; git ls-files"), "a\n");
 }
 
 fn a_commit_that_the_user_has_built_on_is_a_conflict(project: &mut Project) {

@@ -119,6 +119,8 @@ fn names_and_prefixes_find_checkpoints(project: &mut Project) {
     assert_eq!(refusal("before refactor"), ErrorKind::Conflict);
     assert_eq!(refusal("a\u{1b}[2J"), ErrorKind::Usage);
     assert_eq!(project.rewind(&restore("")).unwrap_err().kind, ErrorKind::NotFound);
+    let mistyped = project.rewind_with(&restore("before refactor"), &only("nowhere"));
+    assert_eq!(mistyped.unwrap_err().kind, ErrorKind::NotFound);
 }
 
 fn a_long_history_can_be_listed_and_restored(project: &mut Project) {
