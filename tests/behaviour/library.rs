@@ -29,7 +29,7 @@ fn with_sandbox(world: &World, test: impl AsyncFnOnce(&Handle)) {
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let workspace = sandbar.workspace(&world.project).unwrap();
         let sandbox = sandbar
-            .start(workspace, spec, Upkeep::default(), std::future::pending())
+            .start(workspace, spec, Upkeep::default(), None, std::future::pending())
             .await
             .unwrap();
         test(&sandbox).await;

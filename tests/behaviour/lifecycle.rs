@@ -23,6 +23,7 @@ pub fn cases() -> Cases {
         a_killed_keeper_leaks_nothing_and_the_id_still_works,
         a_sandbox_follows_its_workspace_when_that_moves,
         without_checkpoints_nothing_is_recorded,
+        what_no_checkpoint_can_hold_is_never_exposed_to_a_command,
     ]
     .and(
         cases![
@@ -185,6 +186,21 @@ fn without_checkpoints_nothing_is_recorded(world: &World) {
     world.script("--no-checkpoints", "touch made").run().ok();
     world.run("undo").exits(1);
     assert!(world.exists("made"));
+}
+
+fn what_no_checkpoint_can_hold_is_never_exposed_to_a_command(world: &World) {
+    let sandbox = world.create("");
+    world.sh_in(&sandbox, "truncate -s 5G own").ok().says("own is too large");
+    world.sh_in(&sandbox, "rm own").ok();
+
+    world.host("truncate -s 5G huge");
+    let damage = "touch ran; rm -f huge || truncate -s 0 huge || mv huge other";
+    world.sh_in(&sandbox, damage).exits(125).says("no checkpoint can hold huge");
+    assert!(!world.exists("ran"));
+    world.run(&format!("sandbox stop {sandbox}")).ok();
+    world.sh_in(&sandbox, damage).exits(1);
+    world.sh(damage).exits(1);
+    world.host("stat -c %s huge").prints("5368709120\n");
 }
 
 fn many_callers_start_a_stopped_sandbox_once(world: &World) {

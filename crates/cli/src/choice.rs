@@ -9,8 +9,8 @@ use std::{
 
 use clap::{ArgMatches, Args, ValueEnum, builder::BoolishValueParser, parser::ValueSource};
 use sandbar::{
-    Context, ErrorKind, Handle, Host, Limits, Network, OsText, PortMap, Result, SandboxSpec,
-    Upkeep, Workspace,
+    Action, Context, ErrorKind, Handle, Host, Limits, Network, OsText, PortMap, Result,
+    SandboxSpec, Upkeep, Workspace,
 };
 
 use crate::app::App;
@@ -105,9 +105,14 @@ impl NewSandbox {
     }
 
     /// Makes a sandbox that goes when it is stopped, or when this process does.
-    pub async fn start(&self, app: &App, cancelled: impl Future<Output = ()>) -> Result<Handle> {
+    pub async fn start(
+        &self,
+        app: &App,
+        first: &Action,
+        cancelled: impl Future<Output = ()>,
+    ) -> Result<Handle> {
         let (workspace, spec, upkeep) = self.resolve(app)?;
-        app.sandbar.start(workspace, spec, upkeep, cancelled).await
+        app.sandbar.start(workspace, spec, upkeep, Some(first), cancelled).await
     }
 
     fn resolve(&self, app: &App) -> Result<(Workspace, SandboxSpec, Upkeep)> {

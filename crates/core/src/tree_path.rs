@@ -137,6 +137,11 @@ impl fmt::Debug for TreePath {
 }
 
 impl Workspace {
+    /// Where its own repository's hooks and settings are, if it has one.
+    pub fn common_git_dir(&self) -> PathBuf {
+        self.git_dir.as_ref().map_or_else(|| self.root.join(".git"), |dir| dir.as_path().into())
+    }
+
     /// Where a path of the workspace is on this machine.
     pub fn absolute(&self, path: &TreePath) -> PathBuf {
         let (base, rest) = match (&self.git_dir, path.in_git_dir()) {

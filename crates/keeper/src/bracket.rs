@@ -2,24 +2,24 @@
 //!
 //! Each action runs in a task of its own, so that it is recorded even if its caller goes away.
 
-use std::{future::Future, net::SocketAddr, path::Path, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use sandbar_checkpoint::{OpenAction, Outcome, Timeline};
+use sandbar_checkpoint::Outcome;
 use sandbar_core::{
     Action, ActionId, ByteStream, Command, Context, Control, Ending, ErrorKind, Exit, Instance,
-    Output, OutputStream, Process, Result, Sandbox, SandboxId, Workspace, Written,
+    Output, OutputStream, Process, Result, Sandbox, SandboxId, Written,
 };
 use tokio::{
-    sync::{OnceCell, mpsc, oneshot},
+    sync::{mpsc, oneshot},
     time::{Instant, sleep},
 };
 use tokio_util::task::TaskTracker;
 
 use crate::{
-    blocking,
     egress::Egress,
     following::{Commands, Followed},
+    recording::{Open, Recording},
 };
 
 /// How long a command runs before the keeper looks at what it is doing, and how often from then on.
@@ -33,53 +33,24 @@ pub struct Bracketed(pub Arc<Parts>);
 
 pub struct Parts {
     pub id: SandboxId,
-    pub workspace: Workspace,
     pub instance: Box<dyn Instance>,
     pub guest: Arc<dyn Sandbox>,
-    pub timeline: Option<Timeline>,
+    pub recording: Option<Arc<Recording>>,
     pub egress: Option<Arc<Egress>>,
     pub commands: Arc<Commands>,
     /// The open actions.
     pub actions: TaskTracker,
-    pub watching: OnceCell<()>,
-}
-
-/// An open action, or nothing where checkpoints are off.
-#[derive(Clone)]
-struct Open(Option<Arc<OpenAction>>);
-
-impl Open {
-    async fn with<T: Default + Send + 'static>(
-        &self,
-        call: impl FnOnce(&OpenAction) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let Some(open) = self.0.clone() else { return Ok(T::default()) };
-        blocking(move || call(&open)).await
-    }
 }
 
 impl Parts {
-    /// Starts the watcher. Without one a capture scans, and is just as right.
-    pub async fn watch(&self) {
-        let Some(timeline) = self.timeline.clone() else { return };
-        let start = async || {
-            if let Err(error) = blocking(move || timeline.watch()).await {
-                tracing::debug!(%error, "cannot watch the workspace");
-            }
-        };
-        self.watching.get_or_init(start).await;
-    }
-
     async fn begin(&self, action: &Action) -> Result<Open> {
         if self.actions.is_closed() {
             return Err(ErrorKind::Sandbox.error(format!("{} is stopping", self.id)));
         }
-        let Some(timeline) = self.timeline.clone() else { return Ok(Open(None)) };
-        let (action, id) = (action.clone(), self.id.clone());
-        let open = blocking(move || timeline.begin(&action, &id)).await;
-        Ok(Open(Some(Arc::new(
-            open.context(|| "nothing was run, since the checkpoint before it failed")?,
-        ))))
+        match &self.recording {
+            Some(recording) => recording.begin(action, self.actions.len() == 1).await,
+            None => Ok(Open::default()),
+        }
     }
 
     async fn start(&self, action: &Action, mut command: Command) -> Result<(Open, OutputStream)> {
@@ -89,7 +60,7 @@ impl Parts {
         }
         match self.guest.spawn(action, &command).await {
             Ok(output) => Ok((open, output)),
-            Err(error) => open.with(|open| open.finish(None)).await.and(Err(error)),
+            Err(error) => open.finish(None).await.and(Err(error)),
         }
     }
 
@@ -115,13 +86,15 @@ impl Parts {
                     if !lingers {
                         break Some(ending);
                     }
-                    self.settle(command, open.with(move |open| open.step(Some(ending))).await).await;
+                    self.settle(command, open.step(Some(ending)).await).await;
                     at_pauses = true;
                 }
                 ending = &mut gone => break ending,
-                () = sleep(next_look), if self.timeline.is_some() => {
+                () = sleep(next_look), if self.recording.is_some() => {
                     next_look = NEXT_LOOK;
-                    self.watch().await;
+                    if let Some(recording) = &self.recording {
+                        recording.watch().await;
+                    }
                     match look(&open, at_pauses, &mut last_write).await {
                         Ok(outcome) => tell(command, outcome),
                         Err(error) => command.tell(Output::Note(format!("a checkpoint failed: {error}"))),
@@ -129,7 +102,7 @@ impl Parts {
                 }
             }
         };
-        self.settle(command, open.with(move |open| open.finish(ending)).await).await;
+        self.settle(command, open.finish(ending).await).await;
     }
 
     async fn settle(&self, command: &Followed, outcome: Result<Outcome>) {
@@ -143,11 +116,11 @@ impl Parts {
 
 /// Reviews what is being written, and makes a step of it once the writing has paused.
 async fn look(open: &Open, at_pauses: bool, last_write: &mut Option<Instant>) -> Result<Outcome> {
-    if open.with(OpenAction::is_changing).await? {
+    if open.is_changing().await? {
         *last_write = Some(Instant::now());
-        open.with(OpenAction::review).await
+        open.review().await
     } else if last_write.take_if(|time| at_pauses && time.elapsed() >= PAUSE).is_some() {
-        open.with(|open| open.step(None)).await
+        open.step(None).await
     } else {
         Ok(Outcome::default())
     }
@@ -173,10 +146,9 @@ impl Bracketed {
             let open = parts.begin(&action).await?;
             let written = match write(parts.guest.clone(), action).await {
                 Ok(written) => written,
-                Err(error) => return open.with(|open| open.finish(None)).await.and(Err(error)),
+                Err(error) => return open.finish(None).await.and(Err(error)),
             };
-            let path = parts.workspace.relative(&parts.workspace.root.join(written.path.as_path()));
-            let outcome = open.with(move |open| open.finish_paths(path.as_slice())).await;
+            let outcome = open.finish_path(written.path.as_path().into()).await;
             let mut outcome =
                 outcome.context(|| "the file was written, but the checkpoint after it failed")?;
             Ok(Written { path: written.path, step: outcome.steps.pop(), notes: outcome.notes })

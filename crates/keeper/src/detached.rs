@@ -139,7 +139,10 @@ async fn obey(
             (record, claim)
         }
     };
-    Ok((record.id.clone(), Some(Keeper::start(site, record, claim, reporter, called_off).await?)))
+    Ok((
+        record.id.clone(),
+        Some(Keeper::start(site, record, claim, None, reporter, called_off).await?),
+    ))
 }
 
 fn line(value: &impl Serialize) -> Result<Vec<u8>> {

@@ -1,22 +1,17 @@
 //! One running sandbox, from its start to its stop.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use sandbar_checkpoint::Timeline;
-use sandbar_core::{ErrorKind, History, Host, Notice, PortMap, Reporter, Result, Sandbox};
+use sandbar_core::{Action, ErrorKind, History, Host, PortMap, Reporter, Result, Sandbox};
 use tokio::{sync::OnceCell, time::Instant};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Answer, Claim, Controls, Record, Site, blocking,
-    bracket::{Bracketed, Parts},
-    egress::{self, Egress},
-    following::Commands,
-    grants::Grants,
-    socket, workspace,
+    Answer, Claim, Controls, Record, Site, bracket::Bracketed, egress, grants::Grants, socket,
+    start::Start,
 };
 
 /// A running sandbox and all that goes with it. Call [`stop`](Controls::stop) when done.
@@ -25,7 +20,6 @@ pub struct Keeper {
     record: Mutex<Record>,
     claim: Mutex<Option<Claim>>,
     sandbox: Bracketed,
-    grants: Grants,
     /// The connections to its socket.
     pub(crate) clients: TaskTracker,
     /// When it was last seen in use.
@@ -37,18 +31,20 @@ pub struct Keeper {
 
 impl Keeper {
     /// Starts a claimed sandbox. If that fails or is cancelled the first time, it is removed.
+    /// If its `first` action is known, the checkpoint before that is taken meanwhile.
     pub async fn start(
         site: &Site,
         mut record: Record,
         claim: Claim,
+        first: Option<&Action>,
         reporter: &Reporter,
         cancelled: impl Future<Output = ()>,
     ) -> Result<Arc<Self>> {
         let is_new = record.last_used.is_none();
         let closing = CancellationToken::new();
-        let grants = Grants::new(&site.home, &record.workspace.id);
+        let start = Start { site, claim: &claim, first, reporter, closing: &closing };
         let started = tokio::select! {
-            started = assemble(site, &mut record, &claim, &grants, reporter, &closing) => started,
+            started = start.assemble(&mut record) => started,
             () = cancelled => Err(ErrorKind::Interrupted.error("interrupted")),
         };
         let listening = started.and_then(|parts| Ok((parts, socket::bind(claim.directory())?)));
@@ -68,7 +64,6 @@ impl Keeper {
             record: Mutex::new(record),
             claim: Mutex::new(Some(claim)),
             sandbox: Bracketed(Arc::new(parts)),
-            grants,
             clients: TaskTracker::new(),
             last_use: Mutex::new(Instant::now()),
             closing,
@@ -90,7 +85,7 @@ impl Keeper {
 
     /// Its workspace's history, unless checkpoints are off.
     pub fn history(&self) -> Option<Arc<dyn History>> {
-        Some(Arc::new(self.sandbox.0.timeline.clone()?))
+        Some(Arc::new(self.sandbox.0.recording.as_ref()?.timeline.clone()))
     }
 
     /// Waits until the guest has gone, or the sandbox has had no process and no client for its
@@ -155,7 +150,9 @@ impl Controls for Keeper {
         parts.commands.answer(host, answer != Answer::No);
         match answer {
             Answer::No | Answer::Once => Ok(()),
-            Answer::Always => self.grants.add_host(host),
+            Answer::Always => {
+                Grants::new(&self.site.home, &self.record().workspace.id).add_host(host)
+            }
             Answer::InSandbox => self.update(|record| {
                 record.spec.network.allow.retain(|old| old != host);
                 record.spec.network.allow.push(host.clone());
@@ -175,88 +172,4 @@ impl Controls for Keeper {
     async fn stop(&self) -> Result<()> {
         self.stopped.get_or_init(|| self.shut_down()).await.clone()
     }
-}
-
-async fn assemble(
-    site: &Site,
-    record: &mut Record,
-    claim: &Claim,
-    grants: &Grants,
-    reporter: &Reporter,
-    closing: &CancellationToken,
-) -> Result<Parts> {
-    let commands = Arc::new(Commands::default());
-    let (timeline, read_only) = open_timeline(site, record, &commands, reporter).await?;
-    let instance = site.launch(record, claim, read_only, reporter).await?;
-    let guest = instance.sandbox();
-    let connect = async {
-        let network = &record.spec.network;
-        for ports in &network.publish {
-            let local = egress::publish(guest.clone(), *ports, closing).await?;
-            reporter.note(format!("port {} is at 127.0.0.1:{local}", ports.inside));
-        }
-        let egress = match record.spec.is_confined() {
-            true => Some(
-                Egress::start(&guest, &record.spec, grants.hosts()?, &commands, closing).await?,
-            ),
-            false => None,
-        };
-        record.provider_id = instance.provider_id();
-        record.last_used = Some(Timestamp::now());
-        claim.save(record).map(|()| egress)
-    };
-    let egress = match connect.await {
-        Ok(egress) => egress,
-        Err(error) => return instance.stop().await.and(Err(error)),
-    };
-    Ok(Parts {
-        id: record.id.clone(),
-        workspace: record.workspace.clone(),
-        instance,
-        guest,
-        timeline,
-        egress,
-        commands,
-        actions: TaskTracker::new(),
-        watching: OnceCell::new(),
-    })
-}
-
-/// Also returns the paths that it cannot bring back, and that no command may therefore change.
-async fn open_timeline(
-    site: &Site,
-    record: &Record,
-    commands: &Arc<Commands>,
-    reporter: &Reporter,
-) -> Result<(Option<Timeline>, Vec<PathBuf>)> {
-    if !record.spec.checkpoints {
-        // With no history the git guard has nothing to revert to, and this is the next best thing.
-        let git = record
-            .workspace
-            .git_dir
-            .as_ref()
-            .map_or(record.workspace.root.join(".git"), |dir| dir.as_path().into());
-        let guarded = ["config", "hooks"].map(|name| git.join(name)).into_iter();
-        return Ok((None, guarded.filter(|path| record.spec.confine && path.exists()).collect()));
-    }
-    // While a command runs, a note goes to whoever reads its output.
-    let (commands, reporter) = (commands.clone(), reporter.clone());
-    let reporter = Reporter::new(move |notice| match &notice {
-        Notice::Note(note) if commands.note(note) => {}
-        _ => reporter.report(notice),
-    });
-    let (data, Record { workspace, upkeep, spec, .. }) = (site.home.data.clone(), record.clone());
-    blocking(move || {
-        let timeline =
-            workspace::timeline(&data, &workspace, &upkeep.skip, spec.confine, reporter)?;
-        if upkeep.kept
-            && let Err(error) = timeline.watch()
-        {
-            tracing::debug!(%error, "cannot watch the workspace");
-        }
-        let uncaptured =
-            timeline.uncaptured()?.iter().map(|path| workspace.absolute(path)).collect();
-        Ok((Some(timeline), uncaptured))
-    })
-    .await
 }

@@ -15,8 +15,10 @@ mod home;
 mod keeper;
 mod launch;
 mod record;
+mod recording;
 mod registry;
 pub mod socket;
+mod start;
 pub mod tidy;
 pub mod workspace;
 

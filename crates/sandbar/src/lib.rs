@@ -96,16 +96,19 @@ impl Sandbar {
     }
 
     /// Makes a sandbox that this process keeps. Call [`Handle::stop`] when done with it.
+    /// It is ready sooner if it is told the action that will come `first`, at once.
     pub async fn start(
         &self,
         workspace: Workspace,
         spec: SandboxSpec,
         upkeep: Upkeep,
+        first: Option<&Action>,
         cancelled: impl Future<Output = ()>,
     ) -> Result<Handle> {
         self.site.sweep().await;
         let (record, claim) = self.site.add(workspace, spec, upkeep)?;
-        let keeper = Keeper::start(&self.site, record, claim, &self.reporter, cancelled).await?;
+        let keeper =
+            Keeper::start(&self.site, record, claim, first, &self.reporter, cancelled).await?;
         self.site.tidy_if_due();
         Ok(Handle::here(keeper))
     }

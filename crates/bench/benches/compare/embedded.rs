@@ -21,6 +21,7 @@ impl<'a> Embedded<'a> {
             sandbar.workspace(tree)?,
             spec,
             Upkeep::default(),
+            None,
             std::future::pending(),
         );
         Ok(Self { lab, handle: lab.runtime.block_on(start)? })

@@ -82,7 +82,7 @@ async fn in_sandbox(app: &App, args: &ShellArgs, action: &Action, command: Comma
     let is_one_off = existing.is_none();
     let sandbox = match existing {
         Some(sandbox) => sandbox,
-        None => args.choice.new.start(app, signals.until_asked_to_end()).await?,
+        None => args.choice.new.start(app, action, signals.until_asked_to_end()).await?,
     };
     let command = Command {
         root: args.root,

@@ -14,8 +14,7 @@ const HOOKS: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit pr
 
 /// Looks at the workspace's own repository: `core.hooksPath`, includes, and hooks that are links.
 pub fn find(workspace: &Workspace) -> BTreeSet<TreePath> {
-    let git =
-        workspace.git_dir.as_ref().map_or(workspace.root.join(".git"), |dir| dir.as_path().into());
+    let git = workspace.common_git_dir();
     let file = Some(git.join("config"))
         .filter(|file| file.metadata().is_ok_and(|it| it.is_file() && it.len() < 1 << 20));
     let text = file.and_then(|file| fs::read(file).ok()).unwrap_or_default();

@@ -1,0 +1,170 @@
+//! A sandbox's side of its workspace's timeline: it opens and closes actions, off the runtime's threads.
+
+use std::{path::PathBuf, sync::Arc};
+
+use parking_lot::Mutex;
+use sandbar_checkpoint::{OpenAction, Outcome, Timeline};
+use sandbar_core::{
+    Action, ActionId, Context, Ending, ErrorKind, Reporter, Result, SandboxId, TreePath, Workspace,
+};
+use tokio::sync::OnceCell;
+
+use crate::{Home, Record, blocking, workspace};
+
+pub struct Recording {
+    pub timeline: Timeline,
+    sandbox: SandboxId,
+    workspace: Workspace,
+    /// What checkpoints do not hold, and is either read-only in the sandbox or its own work.
+    /// There is no such list where nothing can be made read-only.
+    accounted_for: Option<Mutex<Vec<TreePath>>>,
+    /// An action that was opened while the sandbox started, which saves a scan.
+    early: Mutex<Option<(ActionId, OpenAction)>>,
+    watching: OnceCell<()>,
+}
+
+/// An open action, or nothing where checkpoints are off.
+#[derive(Clone, Default)]
+pub struct Open(Option<Arc<(Arc<Recording>, OpenAction)>>);
+
+impl Recording {
+    /// Captures the workspace, and opens the `first` action if it is known. Also returns the paths
+    /// that no checkpoint holds, which must be read-only.
+    pub async fn start(
+        home: &Home,
+        record: &Record,
+        first: Option<&Action>,
+        reporter: Reporter,
+    ) -> Result<(Arc<Self>, Vec<PathBuf>)> {
+        let (data, first, Record { id, workspace, upkeep, spec, .. }) =
+            (home.data.clone(), first.cloned(), record.clone());
+        blocking(move || {
+            let timeline =
+                workspace::timeline(&data, &workspace, &upkeep.skip, spec.confine, reporter)?;
+            let accounted_for = spec.is_confined().then(Mutex::default);
+            let this = Self {
+                timeline,
+                sandbox: id,
+                workspace,
+                accounted_for,
+                early: Mutex::default(),
+                watching: OnceCell::new(),
+            };
+            if upkeep.kept {
+                this.watch_now();
+            }
+            // With none to open, this still puts the first checkpoint on record.
+            let action = first.clone().unwrap_or_else(|| Action::new("start"));
+            *this.early.lock() = Some((action.id.clone(), this.open(&action)?));
+            let uncaptured =
+                this.account()?.iter().map(|path| this.workspace.absolute(path)).collect();
+            if first.is_none() {
+                this.close_early();
+            }
+            Ok((Arc::new(this), uncaptured))
+        })
+        .await
+    }
+
+    /// Closes the early action with no changes put down to it. It can be opened again.
+    pub fn close_early(&self) {
+        if let Some(Err(error)) = self.early.lock().take().map(|(_, open)| open.finish_paths(&[])) {
+            tracing::debug!(%error, "cannot close an action that never ran");
+        }
+    }
+
+    /// Starts the watcher.
+    pub async fn watch(self: &Arc<Self>) {
+        let this = self.clone();
+        let start = async move || drop(tokio::task::spawn_blocking(move || this.watch_now()).await);
+        self.watching.get_or_init(start).await;
+    }
+
+    /// Without a watcher a capture scans, and is just as right.
+    fn watch_now(&self) {
+        if let Err(error) = self.timeline.watch() {
+            tracing::debug!(%error, "cannot watch the workspace");
+        }
+    }
+
+    /// Opens an action. `alone` says that the sandbox has no other.
+    pub async fn begin(self: &Arc<Self>, action: &Action, alone: bool) -> Result<Open> {
+        let early = self.early.lock().take_if(|(id, _)| *id == action.id);
+        let (this, action) = (self.clone(), action.clone());
+        let open = match early {
+            Some((_, open)) => open,
+            None => blocking(move || this.open_if_safe(&action, alone)).await?,
+        };
+        Ok(Open(Some(Arc::new((self.clone(), open)))))
+    }
+
+    fn open(&self, action: &Action) -> Result<OpenAction> {
+        (self.timeline.begin(action, &self.sandbox))
+            .context(|| "nothing was run, since the checkpoint before it failed")
+    }
+
+    fn open_if_safe(&self, action: &Action, alone: bool) -> Result<OpenAction> {
+        self.close_early();
+        let open = self.open(action)?;
+        let Some(accounted_for) = self.accounted_for.as_ref().filter(|_| alone) else {
+            return Ok(open);
+        };
+        let is_new =
+            |path: &TreePath| !accounted_for.lock().iter().any(|known| path.starts_with(known));
+        let Some(exposed) = self.timeline.uncaptured()?.into_iter().find(is_new) else {
+            return Ok(open);
+        };
+        open.finish_paths(&[])?;
+        Err(ErrorKind::Limit
+            .error(format!("nothing was run, since no checkpoint can hold {exposed} and the sandbox could still change it"))
+            .hint(format!("it becomes read-only at the next start: sandbar sandbox stop {}", self.sandbox)))
+    }
+
+    fn account(&self) -> Result<Vec<TreePath>> {
+        let Some(accounted_for) = &self.accounted_for else { return Ok(Vec::new()) };
+        let uncaptured = self.timeline.uncaptured()?;
+        accounted_for.lock().clone_from(&uncaptured);
+        Ok(uncaptured)
+    }
+}
+
+impl Drop for Recording {
+    fn drop(&mut self) {
+        self.close_early();
+    }
+}
+
+impl Open {
+    pub async fn is_changing(&self) -> Result<bool> {
+        self.with(|_, open| open.is_changing()).await
+    }
+
+    pub async fn review(&self) -> Result<Outcome> {
+        self.with(|_, open| open.review()).await
+    }
+
+    pub async fn step(&self, ending: Option<Ending>) -> Result<Outcome> {
+        self.with(move |_, open| open.step(ending)).await
+    }
+
+    pub async fn finish(&self, ending: Option<Ending>) -> Result<Outcome> {
+        self.with(move |recording, open| open.finish(ending).inspect(|_| drop(recording.account())))
+            .await
+    }
+
+    /// Closes an action that wrote only to this path, which is absolute or in the workspace.
+    pub async fn finish_path(&self, path: PathBuf) -> Result<Outcome> {
+        self.with(move |Recording { workspace, .. }, open| {
+            open.finish_paths(workspace.relative(&workspace.root.join(path)).as_slice())
+        })
+        .await
+    }
+
+    async fn with<T: Default + Send + 'static>(
+        &self,
+        call: impl FnOnce(&Recording, &OpenAction) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let Some(open) = self.0.clone() else { return Ok(T::default()) };
+        blocking(move || call(&open.0, &open.1)).await
+    }
+}
