@@ -61,7 +61,10 @@ fn a_fix_is_kept_and_a_later_disaster_is_taken_back(world: &World) {
     let wipe = "rm -rf ./* ./.[!.]*";
     let model =
         serve([shell("cat ~/note"), calls([edit("sum.sh", "+", "*")]), shell(wipe), say("Oops.")]);
-    run(world, &model, &format!("--sandbox-id {id} tidy")).run().ok();
+    run(world, &model, &format!("--sandbox-id {id} tidy"))
+        .run()
+        .ok()
+        .says("Ignored files changed: - .env\nGit's history");
     assert_eq!(told(&model)[0], "noted\n[exit 0]");
     assert_has(
         &told(&model)[2],

@@ -101,7 +101,7 @@ async fn answer(
     let bearer = header("authorization").map(|value| value.strip_prefix("Bearer ").unwrap_or(""));
     let (format, key): (&dyn Format, _) = match uri.path() {
         "/v1/chat/completions" => (&chat::Chat, bearer.or(Some(KEY))),
-        "/v1/messages" => (&anthropic::Anthropic, bearer.or(header("x-api-key"))),
+        "/v1/messages" => (&anthropic::Anthropic, header("x-api-key").or(bearer)),
         "/v1/responses" => (&responses::Responses, bearer),
         path => return refuse(404, &format!("nothing is at {path}")),
     };

@@ -2,18 +2,14 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use futures::TryStreamExt;
-use sandbar_core::{
-    DiffQuery, DiffRange, Error, ErrorKind, History, Result, Sandbox, Selection, SessionId, TurnId,
-    text::count,
-};
+use sandbar_core::{Error, ErrorKind, History, Result, Sandbox, SessionId, TurnId, text::count};
 use sandbar_model::{
     Message, Model, Progress, Reply, Request, Stop, ToolCall, ToolResult, ToolSpec,
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Event, FileChange, Outcome, Status, prompt,
+    Event, Outcome, Status, prompt,
     tools::{self, Answer, Context, Tool},
 };
 
@@ -92,12 +88,11 @@ impl Agent {
             never = stop_after(self.options.timeout, &context.stop) => match never {},
         };
         (outcome.status, outcome.error) = self.explain(ended, interrupt.is_cancelled());
-        match self.changes(&outcome).await {
-            Ok(changes) => outcome.changes = changes,
-            Err(error) if outcome.error.is_none() => {
-                (outcome.status, outcome.error) = (Status::Failed, Some(error));
-            }
-            Err(_) => {}
+        if let Some(history) = &self.history
+            && let Err(error) = outcome.find_changes(&**history).await
+            && outcome.error.is_none()
+        {
+            (outcome.status, outcome.error) = (Status::Failed, Some(error));
         }
         self.messages = messages;
         outcome
@@ -123,7 +118,7 @@ impl Agent {
                 let answer = self.answer(call, reply.stop, context, &mut fatal).await;
                 let (id, is_error) = (call.id.clone(), answer.is_error);
                 results.push(ToolResult { id: id.clone(), text: answer.text(), is_error });
-                outcome.steps += answer.steps.len() as u32;
+                outcome.steps.extend_from_slice(&answer.steps);
                 (context.emit)(answer.into_event(id));
             }
             let (stop, has_calls) = (reply.stop, !results.is_empty());
@@ -204,19 +199,6 @@ impl Agent {
             Ok(status) => return (status, None),
         };
         (status, Some(error))
-    }
-
-    async fn changes(&self, outcome: &Outcome) -> Result<Vec<FileChange>> {
-        let Some(history) = self.history.as_ref().filter(|_| outcome.steps > 0) else {
-            return Ok(Vec::new());
-        };
-        let range = DiffRange::Of(Selection::Turn(outcome.turn.clone()));
-        let files =
-            history.diff(&DiffQuery { range, paths: Vec::new(), all: false, stat: true }).await?;
-        files
-            .map_ok(|file| FileChange { change: file.change, lines: file.lines })
-            .try_collect()
-            .await
     }
 }
 

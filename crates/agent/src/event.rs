@@ -1,6 +1,6 @@
 //! What the agent tells a front end.
 
-use sandbar_core::{Change, Ending, Error, Host, SessionId, Step, TurnId};
+use sandbar_core::{Ending, Host, Step};
 use sandbar_model::{Progress, ToolCall, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -87,69 +87,4 @@ impl From<&ToolCall> for Event {
             serde_json::from_str(arguments).unwrap_or_else(|_| arguments.as_str().into());
         Self::ToolCall { id: id.clone(), name: name.clone(), arguments }
     }
-}
-
-/// Why a turn ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    /// The model gave its answer.
-    Done,
-    /// It used all of its steps.
-    MaxSteps,
-    /// It used all of its time.
-    TimedOut,
-    /// The user stopped it.
-    Interrupted,
-    /// The model or the sandbox failed.
-    Failed,
-}
-
-/// How a turn ended, and what it did.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Outcome {
-    /// Why it ended.
-    pub status: Status,
-    /// The same in words, unless it is done.
-    pub error: Option<Error>,
-    /// The text of the model's last reply.
-    pub text: String,
-    /// The conversation.
-    pub session: SessionId,
-    /// The turn, which can be undone as a whole.
-    pub turn: TurnId,
-    /// How many replies the model gave.
-    pub replies: u32,
-    /// What they cost.
-    pub usage: Usage,
-    /// How many steps it added to the history.
-    pub steps: u32,
-    /// The files that differ after it, but for `.git` and ignored ones.
-    pub changes: Vec<FileChange>,
-}
-
-impl Outcome {
-    pub(crate) fn new(session: SessionId, turn: TurnId) -> Self {
-        Self {
-            status: Status::Done,
-            error: None,
-            text: String::new(),
-            session,
-            turn,
-            replies: 0,
-            usage: Usage::default(),
-            steps: 0,
-            changes: Vec::new(),
-        }
-    }
-}
-
-/// How a turn changed one file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct FileChange {
-    /// The file, and what happened to it.
-    #[serde(flatten)]
-    pub change: Change,
-    /// The lines added and removed, unless it is binary.
-    pub lines: Option<(u64, u64)>,
 }

@@ -6,10 +6,12 @@
 mod agent;
 mod event;
 mod excerpt;
+mod outcome;
 mod prompt;
 mod text_file;
 mod tools;
 
 pub use agent::{Agent, Options};
-pub use event::{Event, FileChange, Outcome, Status};
+pub use event::Event;
+pub use outcome::{FileChange, Outcome, Status};
 pub use prompt::with_data;

@@ -96,11 +96,14 @@ pub fn stat(files: &[(&Change, Option<(u64, u64)>)], most: usize) -> Vec<String>
 /// The first line of a command, escaped, with `…` for whatever does not fit in `width`.
 pub fn headline(label: &str, width: usize) -> String {
     let mut lines = label.trim().lines();
-    let mut line = text::one_line(lines.next().unwrap_or_default());
-    match line.char_indices().nth(width) {
-        Some((end, _)) => line.replace_range(end.., "…"),
-        None if lines.next().is_some() => line += " …",
-        None => {}
+    let line = text::one_line(lines.next().unwrap_or_default());
+    clip(line + if lines.next().is_some() { " …" } else { "" }, width)
+}
+
+/// Puts `…` for what is past `width`.
+pub fn clip(mut line: String, width: usize) -> String {
+    if let Some((end, _)) = line.char_indices().nth(width) {
+        line.replace_range(end.., "…");
     }
     line
 }

@@ -17,7 +17,12 @@ pub(crate) trait Format: Debug + Sync {
     /// What follows the base URL.
     fn path(&self) -> &'static [&'static str];
 
-    /// Its own headers. All of them take the key as a bearer token.
+    /// A header that carries the key, besides `Authorization`.
+    fn key_header(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Its own headers.
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
         &[]
     }

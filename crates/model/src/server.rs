@@ -15,7 +15,7 @@ use futures::{
 };
 use reqwest::{
     Client, Response, Url,
-    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue},
+    header::{CONTENT_TYPE, HeaderMap, HeaderValue},
     redirect,
 };
 use sandbar_core::{Error, ErrorKind, Result, text};
@@ -70,13 +70,16 @@ impl Server {
         {
             headers.insert(name, HeaderValue::from_static(value));
         }
-        if let Some(key) = &endpoint.key {
-            let mut value = HeaderValue::try_from(format!("Bearer {key}")).map_err(|_| {
+        let bearer = endpoint.key.as_ref().map(|key| ("authorization", format!("Bearer {key}")));
+        for (name, value) in
+            bearer.into_iter().chain(endpoint.format.key_header().zip(endpoint.key.clone()))
+        {
+            let mut value = HeaderValue::try_from(value).map_err(|_| {
                 ErrorKind::Usage
                     .error(format!("{} holds a control character", endpoint.key_variable))
             })?;
             value.set_sensitive(true);
-            headers.insert(AUTHORIZATION, value);
+            headers.insert(name, value);
         }
         // Loading the system's certificates takes milliseconds, which the sandbox's start hides.
         let (url, stall_timeout) = (endpoint.url.clone(), endpoint.stall_timeout);

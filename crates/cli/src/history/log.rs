@@ -215,7 +215,7 @@ async fn write_whole(
             .iter()
             .try_for_each(|line| page.line(line))?;
         if !patch.all {
-            page.line(format!("{DIM}--all includes ignored files in the patch{DIM:#}"))?;
+            page.line(format!("{DIM}no patch: these are ignored (see --all), or only their permissions changed{DIM:#}"))?;
         }
     }
     Ok(())

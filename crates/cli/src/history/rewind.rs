@@ -147,7 +147,7 @@ fn describe(rewind: &Rewind, rewound: &Rewound, dry_run: bool) -> Vec<String> {
         most,
     );
     if files.is_empty() {
-        files.push(format!("{DIM}no file differs{DIM:#}"));
+        files.push(format!("{DIM}no file changed{DIM:#}"));
     }
     let conflicts = rewound.conflicts.iter().map(|path| format!("{RED}conflict:{RED:#} {path}"));
     targets.chain(files.iter().map(|line| format!("  {line}"))).chain(conflicts).collect()

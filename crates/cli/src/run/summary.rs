@@ -14,6 +14,7 @@ use crate::{
 };
 
 const FILES: usize = 20;
+const IGNORED: usize = 4;
 
 pub(super) fn lines(
     app: &App,
@@ -26,14 +27,10 @@ pub(super) fn lines(
         return Vec::new();
     }
     let mut lines = vec![String::new()];
-    let files: Vec<_> = outcome.changes.iter().map(|file| (&file.change, file.lines)).collect();
-    match (files.is_empty(), outcome.steps) {
-        _ if !sandbox.spec.checkpoints => {
-            lines.push("Checkpoints are off, so no change was recorded.".into())
-        }
-        (false, _) => lines.extend(changes::stat(&files, FILES)),
-        (true, 0) => lines.push("Nothing changed.".into()),
-        (true, _) => lines.push("No file differs, unless it is ignored or git's own.".into()),
+    if sandbox.spec.checkpoints {
+        lines.extend(changed(outcome))
+    } else {
+        lines.push("Checkpoints are off, so no change was recorded.".into())
     }
 
     // The commands must work from where the user is.
@@ -48,7 +45,7 @@ pub(super) fn lines(
     let mut advise = |what: &str, command: String| {
         lines.push(format!("{DIM}{what:10}{DIM:#} {BOLD}{sandbar} {command}{BOLD:#}"))
     };
-    if outcome.steps > 0 {
+    if !outcome.steps.is_empty() {
         advise("Review:", format!("diff --turn{whose}"));
         advise("Take back:", format!("undo --turn{whose}"));
     }
@@ -66,6 +63,23 @@ pub(super) fn lines(
     ];
     let flags: String = flags.into_iter().map(|(name, value)| flag(name, value)).collect();
     advise("Go on:", format!("run --sandbox-id {id}{flags} \"…\""));
+    lines
+}
+
+fn changed(outcome: &Outcome) -> Vec<String> {
+    let files: Vec<_> = outcome.changes.iter().map(|file| (&file.change, file.lines)).collect();
+    let mut lines = if files.is_empty() { Vec::new() } else { changes::stat(&files, FILES) };
+    if !outcome.ignored.is_empty() {
+        let mut named: Vec<_> = outcome.ignored.iter().take(IGNORED).map(changes::file).collect();
+        named.extend((outcome.ignored.len() > IGNORED).then(|| "and more".into()));
+        lines.push(format!("Ignored files changed: {}", named.join(", ")));
+    }
+    if outcome.steps.iter().any(|step| step.git) {
+        lines.push("Git's history or state changed.".into());
+    }
+    if lines.is_empty() {
+        lines.push("No file changed.".into());
+    }
     lines
 }
 

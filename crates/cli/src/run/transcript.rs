@@ -15,6 +15,7 @@ use super::{Fate, RunArgs, flags::Format, summary};
 use crate::{
     app::App,
     changes,
+    exec::terminal,
     ui::{self, BOLD, DIM, RED},
 };
 
@@ -186,11 +187,14 @@ fn call(name: &str, arguments: &Value) -> String {
 fn result(output: &str, is_error: bool, ending: Option<Ending>, steps: &[Step]) -> Vec<String> {
     let mut lines = Vec::new();
     if let Some(ending) = ending {
+        let columns =
+            terminal::size().map(|size| usize::from(size.columns)).filter(|&columns| columns > 20);
+        let width = columns.map_or(WIDTH, |columns| columns - "  │ …".chars().count());
         let failed = ending != Ending::Code(0);
         let all: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
         let skipped = all.len().saturating_sub(TAIL[usize::from(failed)]);
         lines.extend((skipped > 0).then(|| format!("{DIM}│ …{DIM:#}")));
-        let shown = |line: &str| text::lines(&line[..line.floor_char_boundary(WIDTH)]);
+        let shown = |line: &str| changes::clip(text::one_line(line.replace('\t', "    ")), width);
         lines.extend(all[skipped..].iter().map(|line| format!("{DIM}│ {}{DIM:#}", shown(line))));
         lines.extend(failed.then(|| format!("{RED}{ending}{RED:#}")));
     } else if is_error {

@@ -21,6 +21,11 @@ impl Format for Anthropic {
         &["v1", "messages"]
     }
 
+    /// Anthropic's own SDK sends a bearer token, but older gateways read only this.
+    fn key_header(&self) -> Option<&'static str> {
+        Some("x-api-key")
+    }
+
     fn headers(&self) -> &'static [(&'static str, &'static str)] {
         &[("anthropic-version", "2023-06-01")]
     }
