@@ -93,7 +93,8 @@ impl Egress {
             let fetches = CARGO_FETCHES.iter().any(|words| label.contains(words));
             let (name, value) =
                 if fetches { ("CARGO_NET_RETRY", "0") } else { ("CARGO_NET_OFFLINE", "true") };
-            variables.push((name.into(), value.into()));
+            // Pip would try for eight seconds after a refusal.
+            variables.extend([(name.into(), value.into()), ("PIP_RETRIES".into(), "0".into())]);
         }
         variables.retain(|(name, _)| !self.chosen.contains(name));
         variables
