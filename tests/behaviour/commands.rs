@@ -18,6 +18,7 @@ pub fn cases() -> Cases {
         json_holds_the_output_and_the_checkpoint,
         a_timeout_ends_the_whole_tree_and_spares_other_jobs,
         an_interrupt_ends_the_whole_tree_and_keeps_its_changes,
+        a_hangup_ends_the_command_except_under_nohup,
         a_killed_reaper_takes_its_tree_along,
         a_background_server_lives_on_without_holding_up_the_command,
         a_slow_reader_holds_the_command_back,
@@ -110,6 +111,20 @@ fn an_interrupt_ends_the_whole_tree_and_keeps_its_changes(world: &World) {
     assert!(!process_exists(&world.long_sleep()));
     world.run("undo").ok();
     assert!(!world.exists("made"));
+}
+
+fn a_hangup_ends_the_command_except_under_nohup(world: &World) {
+    let script = "echo started; until [ -e proceed ]; do sleep 0.05; done";
+    let [plain, shielded] = ["env", "nohup"].map(|wrapper| {
+        let running =
+            world.command(wrapper).arg(&world.binary).args(["exec", "sh", "-c", script]).start();
+        running.wait_for("started");
+        running.signal(Signal::HUP);
+        running
+    });
+    plain.finish().exits(129);
+    world.write("proceed", "");
+    shielded.finish().ok();
 }
 
 fn a_killed_reaper_takes_its_tree_along(world: &World) {

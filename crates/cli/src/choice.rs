@@ -48,7 +48,7 @@ pub struct NewSandbox {
         ignore_case = true
     )]
     network: Reach,
-    /// Allow one more host; it may start with *.
+    /// Allow one more host, or with *.DOMAIN all under it
     #[arg(long, value_name = "HOST[:PORT]", env = "SANDBAR_ALLOW_HOST", value_delimiter = ',')]
     allow_host: Vec<Host>,
     /// Reach a server inside from this machine's loopback

@@ -21,7 +21,7 @@ use sandbar::{Context, Error, ErrorKind, Result};
 use crate::{app::App, args::Subcommand};
 
 fn main() -> ExitCode {
-    if let Some(code) = sandbar::play_role() {
+    if let Some(code) = sandbar::play_role(ui::log_to_stderr) {
         return code;
     }
     let (app, command) = match settings::parse() {

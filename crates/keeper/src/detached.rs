@@ -3,9 +3,9 @@
 //! The starter writes an [`Order`] to the keeper's stdin and reads [`Word`]s from its stdout, a
 //! line of JSON each. If the starter goes before the sandbox is ready, the start is called off.
 
-use std::{io::Write, os::fd::AsFd, process::Stdio, sync::Arc, time::Duration};
+use std::{fs::File, io::Write, os::fd::AsFd, process::Stdio, sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
+use rustix::stdio::{dup2_stderr, dup2_stdout};
 use sandbar_core::{
     Context, ErrorKind, Notice, Reporter, Result, SandboxId, SandboxSpec, Workspace,
 };
@@ -20,6 +20,8 @@ use crate::{Controls, Home, Keeper, Site, Upkeep, workspace};
 
 /// The first argument that makes the `sandbar` program a keeper.
 pub const ARGUMENT: &str = "__keeper";
+/// A second argument, which has it log on stderr until the sandbox is ready.
+pub const DEBUG: &str = "--debug";
 
 /// Which sandbox to keep.
 #[derive(Serialize, Deserialize)]
@@ -39,13 +41,15 @@ enum Word {
 
 /// Starts a keeper, and waits until its sandbox is ready or another process has claimed it.
 pub async fn start(site: &Site, order: Order, reporter: &Reporter) -> Result<SandboxId> {
+    let debug = tracing::enabled!(tracing::Level::DEBUG);
     let mut command = tokio::process::Command::new(&site.program);
     command
         .arg(ARGUMENT)
+        .args(debug.then_some(DEBUG))
         .current_dir("/")
         .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null());
+        .stdout(Stdio::piped());
+    command.stderr(if debug { Stdio::inherit() } else { Stdio::null() });
     let mut keeper =
         command.spawn().context(|| format!("cannot run {} as a keeper", site.program.display()))?;
     if let (Some(mut orders), Some(words)) = (keeper.stdin.take(), keeper.stdout.take()) {
@@ -75,23 +79,7 @@ pub async fn keep(site_at: impl FnOnce(Home) -> Result<Site>) -> Result<()> {
         serde_json::from_str(&order).context(|| "cannot read the keeper's order")?;
     let site = site_at(home)?;
 
-    let starter = Arc::new(Mutex::new(Some(std::io::stdout())));
-    let say = {
-        let starter = starter.clone();
-        move |word: Word| {
-            drop(
-                starter
-                    .lock()
-                    .as_mut()
-                    .zip(line(&word).ok())
-                    .map(|(starter, line)| starter.write_all(&line)),
-            )
-        }
-    };
-    let reporter = Reporter::new({
-        let say = say.clone();
-        move |notice| say(Word::Notice(notice))
-    });
+    let reporter = Reporter::new(|notice| say(&Word::Notice(notice)));
     let called_off = async {
         tokio::select! {
             _ = orders.read_u8() => {}
@@ -99,8 +87,9 @@ pub async fn keep(site_at: impl FnOnce(Home) -> Result<Site>) -> Result<()> {
         }
     };
     let started = obey(&site, order, &reporter, called_off).await;
-    say(Word::Done(started.as_ref().map(|(id, _)| id.clone()).map_err(Clone::clone)));
-    starter.lock().take();
+    say(&Word::Done(started.as_ref().map(|(id, _)| id.clone()).map_err(Clone::clone)));
+    let null = File::create("/dev/null")?;
+    dup2_stdout(&null).and_then(|()| dup2_stderr(&null)).context(|| "cannot leave the starter")?;
     let (_, Some(keeper)) = started? else { return Ok(()) };
 
     let tidy = async {
@@ -143,6 +132,11 @@ async fn obey(
         record.id.clone(),
         Some(Keeper::start(site, record, claim, None, reporter, called_off).await?),
     ))
+}
+
+/// If the starter has gone, the end of stdin says so.
+fn say(word: &Word) {
+    drop(line(word).map(|line| std::io::stdout().write_all(&line)));
 }
 
 fn line(value: &impl Serialize) -> Result<Vec<u8>> {

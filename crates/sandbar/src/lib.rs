@@ -203,21 +203,23 @@ impl Sandbar {
 
     /// Takes a sandbox from its keeper: by asking, then by SIGTERM, and at last by force.
     async fn claim(&self, record: &Record) -> Result<Claim> {
-        let (id, since) = (&record.id, Instant::now());
-        let ask = async { Some(self.connect(id).await.ok()??.stop().await) };
-        let mut told =
-            tokio::time::timeout(STOP_PATIENCE, ask).await.is_ok_and(|asked| asked.is_some());
+        let (id, since, mut is_signalled) = (&record.id, Instant::now(), false);
         loop {
             if let Some(claim) = self.registry.claim(&record.workspace.id, id)? {
                 return Ok(claim);
             }
+            let ask = async { Some(self.connect(id).await.ok()??.stop().await) };
+            let asked = tokio::time::timeout(STOP_PATIENCE.saturating_sub(since.elapsed()), ask);
+            if let Ok(Some(Ok(()))) = asked.await {
+                continue;
+            }
             let is_late = since.elapsed() > STOP_PATIENCE;
             // A holder with no socket may only be looking, or be nearly done.
-            if (is_late || (!told && since.elapsed() > POLL * 100))
+            if (is_late || (!is_signalled && since.elapsed() > POLL * 100))
                 && let Some(keeper) = self.registry.holder(id)
             {
                 let _ = kill_process(keeper, if is_late { Signal::KILL } else { Signal::TERM });
-                told = true;
+                is_signalled = true;
             }
             tokio::time::sleep(POLL).await;
         }

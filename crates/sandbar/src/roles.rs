@@ -8,14 +8,20 @@ use sandbar_keeper::{Home, Site, detached, tidy};
 use crate::Sandbar;
 
 /// Plays the role that the first argument names, if it names one. Call it first thing in `main`.
-pub fn play_role() -> Option<ExitCode> {
+/// A keeper calls `start_log` if the process that starts it logs.
+pub fn play_role(start_log: fn()) -> Option<ExitCode> {
     let mut arguments = env::args_os().skip(1);
     let (role, argument) = (arguments.next()?, arguments.next());
     Some(match (role.to_str()?, argument) {
         ("__guest", None) => sandbar_guest::serve(),
         ("__guest", Some(socket)) => sandbar_guest::serve_at(socket.as_ref()),
         ("__local", _) => sandbar_local::enter(),
-        (detached::ARGUMENT, None) => in_background(detached::keep(site_at)),
+        (detached::ARGUMENT, debug) => {
+            if debug.is_some_and(|debug| debug == detached::DEBUG) {
+                start_log();
+            }
+            in_background(detached::keep(site_at))
+        }
         (tidy::ARGUMENT, Some(home)) => in_background(async {
             site_at(
                 serde_json::from_slice(home.as_encoded_bytes())

@@ -13,7 +13,8 @@ const SIGTERM: u8 = 15;
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
-    hangup: Signal,
+    /// There is none under `nohup`.
+    hangup: Option<Signal>,
     resize: Signal,
 }
 
@@ -23,7 +24,7 @@ impl Signals {
         Ok(Self {
             interrupt: catch(SignalKind::interrupt())?,
             terminate: catch(SignalKind::terminate())?,
-            hangup: catch(SignalKind::hangup())?,
+            hangup: (!is_ignored(SIGHUP)).then(|| catch(SignalKind::hangup())).transpose()?,
             resize: catch(SignalKind::window_change())?,
         })
     }
@@ -52,7 +53,7 @@ impl Signals {
             tokio::select! {
                 _ = self.interrupt.recv() => return (Control::Interrupt, None),
                 _ = self.terminate.recv() => return (Control::Terminate, Some(SIGTERM)),
-                _ = self.hangup.recv() => return (Control::Terminate, Some(SIGHUP)),
+                Some(()) = async { self.hangup.as_mut()?.recv().await } => return (Control::Terminate, Some(SIGHUP)),
                 _ = self.resize.recv() => {
                     if let Some(size) = terminal::size() {
                         return (Control::Resize(size), None);
@@ -61,4 +62,11 @@ impl Signals {
             }
         }
     }
+}
+
+fn is_ignored(signal: u8) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
+        .is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
 }
