@@ -86,7 +86,10 @@ fn exec_new(lab: &Lab, driver: &str, rounds: usize) -> Result<Amount> {
 
 fn bubblewrap(lab: &Lab, tree: &Path) -> Result<Option<Amount>> {
     if_there(lab.peer("bwrap", tree), |mut bwrap| {
-        bwrap.args(["--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]);
+        for system in ["/usr", "/bin", "/lib", "/lib64", "/etc"] {
+            bwrap.args(["--ro-bind-try", system, system]);
+        }
+        bwrap.args(["--unshare-all", "--dev", "/dev", "--proc", "/proc"]);
         median_run(101, bwrap.args(["--tmpfs", "/tmp", "--bind"]).args([tree, tree]).arg("true"))
     })
 }
