@@ -28,14 +28,7 @@ pub fn make_and_cargo(lab: &Lab) -> Result<Vec<Row>> {
     let make = match lab.linux() {
         Some(linux) => {
             let project = lab.directory("make")?;
-            let parts = [
-                "tools/arch",
-                "tools/build",
-                "tools/include",
-                "tools/lib",
-                "tools/scripts",
-                "scripts",
-            ];
+            let parts = ["tools/build", "tools/include", "tools/lib/traceevent", "tools/scripts"];
             run(lab
                 .command("cp", &linux)
                 .args(["--archive", "--parents"])

@@ -13,7 +13,7 @@ use crate::{
     table::{Amount, Goal, Row},
 };
 
-const EDITED: &str = "kernel/fork.c";
+pub const EDITED: &str = "kernel/fork.c";
 const DELETED: &str = "fs";
 
 pub fn first(lab: &Lab) -> Result<Vec<Row>> {
@@ -29,7 +29,6 @@ pub fn first(lab: &Lab) -> Result<Vec<Row>> {
         times.push(time(|| run(sandbar().args(["checkpoint", "create"])))?);
         ensure!(newest(sandbar(), 9)?.contains(&(count(tree)?, 0, 0)), "files were left out");
         stored = Some(size(&home)?);
-        fs::remove_dir_all(&home)?;
         settle(tree)?;
     }
     let (restic_time, restic_size) = restic_backup(lab, tree)?.unzip();
@@ -66,7 +65,7 @@ pub fn edit(lab: &Lab) -> Result<Vec<Row>> {
         ensure!(jj.show(EDITED)? == content.trim(), "Jujutsu missed the edit");
         Ok(took)
     };
-    let both = if_there(Jujutsu::init(lab, tree)?, |mut jj| {
+    let both = if_there(Jujutsu::of(lab, tree)?, |mut jj| {
         Ok((time_jj(&jj)?, if_there(jj.watch()?, time_jj)?))
     })?;
     let (jj, watched) = both.unzip();
@@ -123,14 +122,14 @@ pub fn restore(lab: &Lab) -> Result<Vec<Row>> {
     };
     let ours = lab.create(tree, "local").and_then(|sandbox| {
         let whole = run(lab.sandbar(tree).args(["checkpoint", "create"]))?;
-        median(5, || {
+        median(3, || {
             run(lab.exec(tree, &sandbox).args(["rm", "-r", DELETED]))?;
             restored(time(|| run(lab.sandbar(tree).args(["restore", &whole])))?)
         })
     })?;
     ensure!(count(&deleted)? == files, "some files did not come back");
     let git = if_there(ShadowGit::of(lab, tree)?, |git| {
-        median(5, || {
+        median(3, || {
             fs::remove_dir_all(&deleted)?;
             git.commit(lab)?;
             restored(time(|| git.back(lab))?)

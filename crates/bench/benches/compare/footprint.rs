@@ -28,12 +28,13 @@ pub fn output(lab: &Lab) -> Result<Vec<Row>> {
         let measured = if_there(lab.driver(driver), |driver| {
             let sandbox = lab.create(&lab.small, driver)?;
             let took = gigabyte(lab.exec(&lab.small, &sandbox))?;
-            Ok((took, sum(&our_processes(lab)?, "status", "VmHWM:")?))
+            let peaks = sizes(&our_processes(lab)?, "status", "VmHWM:")?;
+            Ok((took, Amount::Bytes(peaks.into_iter().max().unwrap_or_default())))
         })?;
         let (took, peak) = measured.unzip();
         let row = Row::new(format!("1 GB through stdout: {driver}"), took);
         rows.push(row.beside("`docker exec`", docker, Goal::Faster(goal)));
-        rows.push(Row::new("Peak memory meanwhile (RSS of keeper and guest)", peak));
+        rows.push(Row::new("Peak memory meanwhile (RSS of the largest process)", peak));
     }
     Ok(rows)
 }
@@ -78,7 +79,7 @@ pub fn memory(lab: &Lab) -> Result<Vec<Row>> {
 /// What these processes hold after a second with nothing to do.
 fn idle(processes: &[PathBuf]) -> Result<Amount> {
     std::thread::sleep(Duration::from_secs(1));
-    sum(processes, "smaps_rollup", "Pss:")
+    Ok(Amount::Bytes(sizes(processes, "smaps_rollup", "Pss:")?.iter().sum()))
 }
 
 /// The directories in `/proc` of the processes that have this run's binary mapped.
@@ -98,12 +99,13 @@ fn our_processes(lab: &Lab) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-fn sum(processes: &[PathBuf], file: &str, field: &str) -> Result<Amount> {
-    let kilobytes = processes.iter().map(|process| {
+/// A size that `/proc` gives, in bytes, for each process.
+fn sizes(processes: &[PathBuf], file: &str, field: &str) -> Result<Vec<u64>> {
+    let sizes = processes.iter().map(|process| {
         let text = fs::read_to_string(process.join(file))?;
         let line =
             text.lines().find_map(|line| line.strip_prefix(field)).context("no such field")?;
-        Ok(line.trim_end_matches("kB").trim().parse::<u64>()?)
+        Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
     });
-    Ok(Amount::Bytes(kilobytes.sum::<Result<u64>>()? * 1024))
+    sizes.collect()
 }

@@ -4,7 +4,7 @@ use std::{
     cell::OnceCell,
     env,
     ffi::{OsStr, OsString},
-    fs,
+    fs::{self, File},
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -14,8 +14,9 @@ use tempfile::TempDir;
 use tokio::runtime::Runtime;
 
 use crate::{
+    checkpoints::EDITED,
     measure::{Cleanup, run},
-    snapshots::Snapshots,
+    snapshots::Jujutsu,
 };
 
 pub const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -28,13 +29,12 @@ pub struct Lab {
     /// A workspace of 1,000 files.
     pub small: PathBuf,
     pub runtime: Runtime,
-    pub snapshots: Snapshots,
     /// Where `install-peers.sh` puts things.
     installed: PathBuf,
     path: OsString,
     alone: bool,
     has_docker: bool,
-    large: OnceCell<PathBuf>,
+    large: OnceCell<(PathBuf, File)>,
     image: OnceCell<(String, Cleanup)>,
     scratch: TempDir,
 }
@@ -53,16 +53,15 @@ impl Lab {
         let installed =
             env::var_os("SANDBAR_BENCH_DIR").map_or(cache.join("sandbar-bench"), Into::into);
         fs::create_dir_all(&installed)?;
+        let installed = installed.canonicalize()?;
         // Not in /tmp, which may be in memory, where a sync costs nothing.
-        let scratch =
-            tempfile::Builder::new().prefix("run-").tempdir_in(installed.canonicalize()?)?;
+        let scratch = tempfile::Builder::new().prefix("run-").tempdir_in(&installed)?;
         let path = env::var_os("PATH").unwrap_or_default();
         let lab = Self {
             binary: scratch.path().join("sandbar"),
             home: scratch.path().join("home"),
             small: scratch.path().join("small"),
             runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()?,
-            snapshots: Snapshots::default(),
             path: env::join_paths(
                 [installed.join("bin")].into_iter().chain(env::split_paths(&path)),
             )?,
@@ -130,18 +129,28 @@ impl Lab {
 
     /// The Linux sources as they were unpacked, which no case may change.
     pub fn linux(&self) -> Option<PathBuf> {
-        Some(self.installed.join("linux")).filter(|tree| tree.is_dir())
+        Some(self.lasting("linux")).filter(|tree| tree.is_dir())
     }
 
-    /// This run's copy of them.
+    /// A copy of them to work on. Like the peers' repositories it stays between runs, since on some
+    /// disks it takes minutes to delete. Here it is mended, in case a run was interrupted.
     pub fn large(&self) -> Result<Option<&Path>> {
         if let (None, Some(linux)) = (self.large.get(), self.linux()) {
-            let copy = self.scratch.path().join("large");
-            run(Command::new("cp").arg("--archive").args([&linux, &copy]))?;
+            let (copy, lock) = (self.lasting("linux-copy"), File::create(self.lasting("lock"))?);
+            lock.try_lock().context("another run is using the large tree")?;
+            let mut cp = Command::new("cp");
+            run(cp.args(["--archive", "--update", "--no-target-directory"]).args([&linux, &copy]))?;
+            fs::copy(linux.join(EDITED), copy.join(EDITED))?;
+            Jujutsu::put_away(self, &copy);
             settle(&copy)?;
-            self.large.get_or_init(|| copy);
+            self.large.get_or_init(|| (copy, lock));
         }
-        Ok(self.large.get().map(PathBuf::as_path))
+        Ok(self.large.get().map(|(copy, _)| copy.as_path()))
+    }
+
+    /// A path that stays between runs.
+    pub fn lasting(&self, name: &str) -> PathBuf {
+        self.installed.join(name)
     }
 
     /// The image that Docker runs as a peer: a static busybox, the quickest there is.

@@ -1,9 +1,8 @@
 //! The peers that take snapshots of the large tree: a shadow git repository, Jujutsu and restic.
 //!
-//! Their first snapshot takes long, so each is made once, when a case first asks for it.
+//! Their first snapshot takes long, so their repositories stay between runs.
 
 use std::{
-    cell::OnceCell,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -17,11 +16,6 @@ use crate::{
     table::Amount,
 };
 
-#[derive(Default)]
-pub struct Snapshots {
-    git: OnceCell<ShadowGit>,
-}
-
 /// A git directory outside the tree, which is how most agents take checkpoints.
 pub struct ShadowGit {
     directory: PathBuf,
@@ -30,11 +24,12 @@ pub struct ShadowGit {
 
 impl ShadowGit {
     /// The repository, with the tree's present state committed.
-    pub fn of<'a>(lab: &'a Lab, tree: &Path) -> Result<Option<&'a Self>> {
-        if lab.snapshots.git.get().is_none() && lab.peer("git", tree).is_some() {
-            let git = Self { directory: lab.directory("git")?, tree: tree.to_owned() };
+    pub fn of(lab: &Lab, tree: &Path) -> Result<Option<Self>> {
+        if_there(lab.peer("git", tree), |_| {
+            let git = Self { directory: lab.lasting("shadow-git"), tree: tree.to_owned() };
+            let _ = fs::remove_file(git.directory.join("index.lock"));
             git.run(lab, &["init", "--quiet"])?;
-            for setting in [
+            for [name, value] in [
                 ["feature.manyFiles", "true"],
                 ["core.looseCompression", "1"],
                 ["gc.auto", "0"],
@@ -42,11 +37,8 @@ impl ShadowGit {
                 ["user.name", "bench"],
                 ["user.email", "bench@example.com"],
             ] {
-                git.run(lab, &["config", setting[0], setting[1]])?;
+                git.run(lab, &["config", name, value])?;
             }
-            lab.snapshots.git.get_or_init(|| git);
-        }
-        if_there(lab.snapshots.git.get(), |git| {
             git.run(lab, &["add", "--all"])?;
             git.run(lab, &["commit", "--quiet", "--allow-empty", "--message=start"])?;
             settle(tree).map(|()| git)
@@ -72,7 +64,7 @@ impl ShadowGit {
     }
 }
 
-/// A Jujutsu repository. It lives in the tree, and so is removed before anything else looks there.
+/// A Jujutsu repository. It lives in the tree, and so is moved out before anything else looks there.
 pub struct Jujutsu<'a> {
     lab: &'a Lab,
     tree: &'a Path,
@@ -80,13 +72,19 @@ pub struct Jujutsu<'a> {
 }
 
 impl<'a> Jujutsu<'a> {
-    pub fn init(lab: &'a Lab, tree: &'a Path) -> Result<Option<Self>> {
+    pub fn of(lab: &'a Lab, tree: &'a Path) -> Result<Option<Self>> {
         if_there(lab.peer("jj", tree), |_| {
             let jj = Self { lab, tree, watchman: None };
-            run(jj.command()?.args(["git", "init", "--no-colocate"]))?;
+            if fs::rename(lab.lasting("jujutsu"), tree.join(".jj")).is_err() {
+                run(jj.command()?.args(["git", "init", "--no-colocate"]))?;
+            }
             jj.snapshot()?;
             settle(tree).map(|()| jj)
         })
+    }
+
+    pub fn put_away(lab: &Lab, tree: &Path) {
+        let _ = fs::rename(tree.join(".jj"), lab.lasting("jujutsu"));
     }
 
     /// Starts a watchman of its own, if that is installed.
@@ -130,8 +128,7 @@ impl<'a> Jujutsu<'a> {
 impl Drop for Jujutsu<'_> {
     fn drop(&mut self) {
         self.watchman = None;
-        let _ = fs::remove_dir_all(self.tree.join(".jj"));
-        let _ = settle(self.tree);
+        Self::put_away(self.lab, self.tree);
     }
 }
 
