@@ -206,6 +206,7 @@ fn bad_requests_are_refused_with_the_right_status(world: &World) {
     for (words, code, reason) in [
         ("show nothing", 1, "no checkpoint nothing"),
         ("restore nothing", 1, "no checkpoint nothing"),
+        ("restore taken -- mistyped", 1, "mistyped"),
         ("undo file", 1, "put -- before it"),
         ("diff file", 1, "put -- before it"),
         ("log --sandbox-id nobody", 1, "nobody"),

@@ -15,6 +15,7 @@ pub fn cases() -> Cases {
                 a_stash_is_undone,
                 a_branch_switch_is_undone,
                 a_rebase_is_undone,
+                a_split_index_is_undone,
                 undoing_a_commit_keeps_the_users_other_branches_and_staged_files,
                 checkpoints_leave_git_byte_for_byte,
                 restore_leaves_git_alone_unless_asked,
@@ -61,6 +62,14 @@ fn a_hard_reset_is_undone(stage: &Stage) {
 fn a_stash_is_undone(stage: &Stage) {
     let setup = "echo older >> README; git stash -q; echo newer >> src/main.txt; touch untracked";
     is_undone_and_redone(stage, setup, "git stash -qu");
+}
+
+fn a_split_index_is_undone(stage: &Stage) {
+    is_undone_and_redone(
+        stage,
+        "git config core.splitIndex true",
+        "touch new; git add new; git update-index --split-index",
+    );
 }
 
 fn a_branch_switch_is_undone(stage: &Stage) {

@@ -21,7 +21,13 @@ pub fn cases() -> Cases {
         ]
         .once(),
     )
-    .and(cases![the_environment_makes_no_difference].once())
+    .and(
+        cases![
+            the_environment_makes_no_difference,
+            undo_works_from_a_directory_that_the_step_deleted
+        ]
+        .once(),
+    )
     .needing(&["git"])
     .and(both_ways![a_workspace_keeps_its_history_through_a_link_or_a_move].once())
     .and(cases![home_and_the_root_are_refused].caller_only())
@@ -75,6 +81,16 @@ fn a_subdirectory_shares_the_projects_history(stage: &Stage) {
     stage.step_in("src", "rm -rf ../README ../.git; git init -q");
     stage.run("-C src undo").ok().shows("+ README");
     assert_same(&stage.snapshot(), &before);
+}
+
+fn undo_works_from_a_directory_that_the_step_deleted(world: &World) {
+    repository(world);
+    let (before, sandbar) = (world.snapshot(), world.binary.display());
+    let script = format!(
+        "cd src; '{sandbar}' exec -- rm -r ../README ../src; '{sandbar}' undo -- main.txt; '{sandbar}' undo"
+    );
+    world.host(&script).shows("+ src/main.txt\nUndid").says("cd \"$PWD\"");
+    assert_same(&world.snapshot(), &before);
 }
 
 fn the_environment_makes_no_difference(world: &World) {

@@ -32,7 +32,7 @@ type Settings = BTreeMap<String, Vec<String>>;
 pub fn parse() -> Result<(App, Subcommand)> {
     let mut matches = matches_with(&Settings::new())?;
     let mut cli = cli_of(&matches)?;
-    let mut app = App::new(&cli.global)?;
+    let mut app = App::new(&cli.global, &cli.command)?;
 
     let mut settings = load(&app.sandbar.home().config.join("config.toml"), false)?;
     if !matches!(cli.command, Subcommand::Config(_)) {

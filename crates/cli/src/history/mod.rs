@@ -65,8 +65,8 @@ struct Timeline {
 impl Whose {
     async fn open(&self, app: &App) -> Result<Timeline> {
         let (workspace, history) = app.history(self.sandbox_id.as_deref()).await?;
-        let here =
-            if app.cwd.starts_with(&workspace.root) { &app.cwd } else { &workspace.root }.clone();
+        let is_inside = app.cwd.starts_with(&workspace.root);
+        let here = if is_inside { app.cwd.join(&app.gone) } else { workspace.root.clone() };
         Ok(Timeline { history, root: workspace.root, here })
     }
 }
