@@ -54,6 +54,7 @@ pub struct Report {
 
 /// Runs commands until the guest closes the socket.
 pub fn run(socket: UnixStream, belongings: Option<&Belongings>) -> io::Result<()> {
+    rustix::thread::set_name(c"sandbar-reaper")?;
     process::setsid()?;
     process::set_child_subreaper(Some(process::getpid()))?;
     let reaper =

@@ -42,6 +42,8 @@ pub fn become_init(env: &[(OsText, OsText)]) -> io::Result<()> {
         // SAFETY: the guest has one thread until it serves its first request.
         unsafe { std::env::set_var(&name.0, &value.0) };
     }
+    // It may have been started by a descriptor's number, or by its loader.
+    rustix::thread::set_name(c"sandbar-guest")?;
     // SAFETY: no handler is installed.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
     Ok(process::set_child_subreaper(Some(process::getpid()))?)

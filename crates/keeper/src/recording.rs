@@ -1,6 +1,12 @@
 //! A sandbox's side of its workspace's timeline: it opens and closes actions, off the runtime's threads.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use parking_lot::Mutex;
 use sandbar_checkpoint::{OpenAction, Outcome, Timeline};
@@ -21,6 +27,7 @@ pub struct Recording {
     /// An action that was opened while the sandbox started, which saves a scan.
     early: Mutex<Option<(ActionId, OpenAction)>>,
     watching: OnceCell<()>,
+    has_acted: AtomicBool,
 }
 
 /// An open action, or nothing where checkpoints are off.
@@ -49,6 +56,7 @@ impl Recording {
                 accounted_for,
                 early: Mutex::default(),
                 watching: OnceCell::new(),
+                has_acted: false.into(),
             };
             if upkeep.kept {
                 this.watch_now();
@@ -89,6 +97,10 @@ impl Recording {
 
     /// Opens an action. `alone` says that the sandbox has no other.
     pub async fn begin(self: &Arc<Self>, action: &Action, alone: bool) -> Result<Open> {
+        // Exiting with a watcher is slow, so a sandbox that may serve only one action waits for two.
+        if self.has_acted.swap(true, Ordering::Relaxed) {
+            self.watch().await;
+        }
         let early = self.early.lock().take_if(|(id, _)| *id == action.id);
         let (this, action) = (self.clone(), action.clone());
         let open = match early {
