@@ -175,6 +175,7 @@ fn files_and_mount_points_are_the_users(world: &World) {
                 "mkdir -p made ~/.npm/_cacache && touch made/file ~/.npm/_cacache/new /tmp/file",
             )
             .ok();
+        world.sh_in(&id, "rm -f ~/.npm/_cacache/entry").ok();
         world.run(&format!("sandbox stop {id}")).ok();
         assert_all_is_the_users(world);
         assert_eq!(

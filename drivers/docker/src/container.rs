@@ -145,7 +145,7 @@ impl Container {
     }
 
     async fn make(&self, mut config: ContainerCreateBody, image: ImageInspect) -> Result<Made> {
-        if !self.known {
+        if !self.record.exists() {
             fs::write(&self.record, &self.engine.address).context(|| "cannot record the engine")?;
         }
         let preload = image.config.and_then(|image| {

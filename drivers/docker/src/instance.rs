@@ -1,6 +1,6 @@
 //! A container of Sandbar's own, from its start to its stop.
 
-use std::{fs, os::fd::OwnedFd, path::PathBuf, sync::Arc, time::Duration};
+use std::{os::fd::OwnedFd, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bollard::query_parameters::AttachContainerOptions;
@@ -9,12 +9,12 @@ use rustix::{
     process::{Pid, PidfdFlags, pidfd_open},
 };
 use sandbar_api::{GuestLink, GuestSetup};
-use sandbar_confine::{Base, Content, Host, Lease, LimitWatch, Plan, User};
+use sandbar_confine::{Base, Host, Lease, LimitWatch, Plan, User};
 use sandbar_core::{Context, ErrorKind, Instance, Launch, OsText, Result, Sandbox};
-use tokio::net::UnixStream;
+use tokio::{net::UnixStream, sync::Mutex};
 
 use crate::{
-    config,
+    caches, config,
     container::{Container, Made},
     engine::Answer,
     image, mounts,
@@ -30,9 +30,8 @@ pub(crate) struct Running {
     id: Option<String>,
     keeps_files: bool,
     guest: Guest,
-    /// The overlays' work directories.
-    work: Vec<PathBuf>,
-    lease: std::sync::Mutex<Option<Lease>>,
+    plan: Plan,
+    lease: Mutex<Option<Lease>>,
 }
 
 struct Guest {
@@ -67,7 +66,6 @@ pub(crate) async fn start(launch: &Launch) -> Result<Running> {
     let door = Door::open(&launch.state_dir).context(|| "cannot make the guest's socket")?;
     let config = config::of(launch, &plan, &container.engine, &program, &door.path)?;
     let docker = &container.engine.docker;
-    let work = work_directories(&plan);
     let started = async {
         let Made { id, preload } = match image {
             Some(image) if keeps_files => container.reuse(config, image, &launch.reporter).await?,
@@ -82,13 +80,13 @@ pub(crate) async fn start(launch: &Launch) -> Result<Running> {
     };
     match started.await {
         Ok((id, guest)) => {
-            Ok(Running { container, id, keeps_files, guest, work, lease: Some(lease).into() })
+            Ok(Running { container, id, keeps_files, guest, plan, lease: Some(lease).into() })
         }
         Err(error) => {
             // The failure to start is the one to tell. The record remains if this fails too.
             let has_files = keeps_files && container.known;
             let _ = if has_files { container.kill().await } else { container.destroy().await };
-            tidy(&work);
+            caches::release(&plan, lease, &container).await;
             Err(error)
         }
     }
@@ -134,21 +132,6 @@ async fn greet(
     Ok(Guest { link, limits, process })
 }
 
-fn work_directories(plan: &Plan) -> Vec<PathBuf> {
-    let layers = plan.steps.iter().filter_map(|step| match &step.content {
-        Content::Cache(layer) => Some(layer.work.join("work")),
-        _ => None,
-    });
-    layers.collect()
-}
-
-/// The kernel made these for the engine, so they are root's, and `rm -r` would stumble on them.
-fn tidy(work: &[PathBuf]) {
-    for directory in work {
-        let _ = fs::remove_dir(directory);
-    }
-}
-
 #[async_trait]
 impl Instance for Running {
     fn sandbox(&self) -> Arc<dyn Sandbox> {
@@ -175,8 +158,8 @@ impl Instance for Running {
         {
             return Err(error);
         }
-        if let Some(_lease) = self.lease.lock().ok().and_then(|mut lease| lease.take()) {
-            tidy(&self.work);
+        if let Some(lease) = self.lease.lock().await.take() {
+            caches::release(&self.plan, lease, &self.container).await;
         }
         Ok(())
     }

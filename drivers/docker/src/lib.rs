@@ -4,6 +4,7 @@
 //! The engine only starts and removes it: commands go straight to the guest over a Unix socket.
 
 mod attach;
+mod caches;
 mod config;
 mod container;
 mod engine;

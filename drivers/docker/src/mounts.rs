@@ -1,18 +1,16 @@
 //! The plan's steps as the engine's mounts.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     path::{Path, PathBuf},
 };
 
-use bollard::models::{
-    Mount, MountBindOptions, MountType, MountVolumeOptions, MountVolumeOptionsDriverConfig,
-};
+use bollard::models::{Mount, MountBindOptions, MountType};
 use rustix::process::Pid;
-use sandbar_confine::{Content, Layer, Plan, Step};
+use sandbar_confine::{Content, Plan, Step};
 use sandbar_core::{ErrorKind, OsText, Result, Workspace};
 
-use crate::{engine::utf8, mount_table::MountTable};
+use crate::{caches, engine::utf8, mount_table::MountTable};
 
 /// Translates steps that are all mounts.
 pub(crate) fn of(steps: &[Step]) -> Result<Vec<Mount>> {
@@ -22,7 +20,7 @@ pub(crate) fn of(steps: &[Step]) -> Result<Vec<Mount>> {
     for step in steps {
         match &step.content {
             Content::Writable(source) => mounts.push(bind(source, &step.path)?),
-            Content::Cache(layer) => mounts.push(overlay(layer, &step.path)?),
+            Content::Cache(layer) => mounts.push(caches::overlay(layer, &step.path)?),
             Content::ReadOnly(source) => {
                 mounts.push(read_only(source, &step.path)?);
                 for (point, path) in nested(step, source, steps, &points) {
@@ -48,34 +46,6 @@ fn bind(source: &Path, path: &Path) -> Result<Mount> {
         typ: Some(MountType::BIND),
         source: Some(utf8(source)?),
         target: Some(utf8(path)?),
-        ..Default::default()
-    })
-}
-
-/// A volume with no name, which goes when the container does.
-///
-/// It is not `volatile`: the engine mounts it as root, and an ordinary user could not remove the
-/// marker that this option leaves, without which the layer cannot be mounted again.
-fn overlay(layer: &Layer, path: &Path) -> Result<Mount> {
-    let escaped = |path| {
-        utf8(path).map(|path| path.replace('\\', r"\\").replace(',', r"\,").replace(':', r"\:"))
-    };
-    let (lower, upper, work) =
-        (escaped(&layer.lower)?, escaped(&layer.upper)?, escaped(&layer.work)?);
-    let options = format!("lowerdir={lower},upperdir={upper},workdir={work},userxattr");
-    let options = [("type", "overlay"), ("device", "overlay"), ("o", &options)];
-    let driver = MountVolumeOptionsDriverConfig {
-        name: Some("local".to_owned()),
-        options: Some(HashMap::from(options.map(|(key, value)| (key.into(), value.into())))),
-    };
-    Ok(Mount {
-        typ: Some(MountType::VOLUME),
-        target: Some(utf8(path)?),
-        volume_options: Some(MountVolumeOptions {
-            no_copy: Some(true),
-            driver_config: Some(driver),
-            ..Default::default()
-        }),
         ..Default::default()
     })
 }

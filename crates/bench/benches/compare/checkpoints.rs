@@ -44,18 +44,19 @@ pub fn first(lab: &Lab) -> Result<Vec<Row>> {
 
 pub fn edit(lab: &Lab) -> Result<Vec<Row>> {
     let Some(tree) = lab.large()? else { return missing("Checkpoint of one edit") };
-    let by_command_line = |rounds| {
-        run(lab.sandbar(tree).args(["checkpoint", "create"]))?;
-        let took =
-            after_edits(tree, rounds, || run(lab.sandbar(tree).args(["checkpoint", "create"])))?;
+    let time_ours = |rounds, checkpoint: &dyn Fn() -> Result<()>| {
+        checkpoint()?;
+        let took = after_edits(tree, rounds, checkpoint)?;
         ensure!(newest(lab.sandbar(tree), 2)?.contains(&(0, 1, 0)), "the edit was not captured");
         Ok(took)
     };
-    let idle = by_command_line(11)?;
-    let running = lab.create(tree, "local").and_then(|_sandbox| by_command_line(51))?;
+    let create = || run(lab.sandbar(tree).args(["checkpoint", "create"])).map(drop);
+    let idle = time_ours(11, &create)?;
+    let running = lab.create(tree, "local").and_then(|_sandbox| time_ours(51, &create))?;
     let embedded = Embedded::start(lab, tree, "local").and_then(|embedded| {
-        embedded.execute("true")?;
-        after_edits(tree, 101, || embedded.checkpoint_one_edit())
+        // Like any sandbox in use, it has run a few commands.
+        (0..3).try_for_each(|_| embedded.execute("true").map(drop))?;
+        time_ours(101, &|| embedded.checkpoint())
     })?;
 
     let git = if_there(ShadowGit::of(lab, tree)?, |git| after_edits(tree, 7, || git.commit(lab)))?;

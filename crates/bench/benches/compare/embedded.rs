@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use sandbar::{Action, Command, Handle, Home, Sandbar, SandboxSpec, Upkeep};
 
 use crate::lab::Lab;
@@ -34,12 +34,9 @@ impl<'a> Embedded<'a> {
         Ok(finished.exit.ending.exit_code().into())
     }
 
-    /// Takes a checkpoint, which must find that one file has changed.
-    pub fn checkpoint_one_edit(&self) -> Result<()> {
+    pub fn checkpoint(&self) -> Result<()> {
         let history = self.handle.history.as_ref().context("checkpoints are off")?;
-        let entry = self.lab.runtime.block_on(history.checkpoint(None))?;
-        ensure!(entry.changes.modified == 1, "the edit was not captured");
-        Ok(())
+        Ok(self.lab.runtime.block_on(history.checkpoint(None)).map(drop)?)
     }
 }
 
