@@ -1,6 +1,9 @@
 //! Images that a test makes, and what the engine holds of a test's sandboxes.
 
-use std::{os::unix::fs::MetadataExt, process::Command};
+use std::{
+    os::unix::fs::{FileTypeExt, MetadataExt},
+    process::Command,
+};
 
 use crate::harness::{Ran, Run, World};
 
@@ -61,6 +64,9 @@ pub fn assert_nothing_left(world: &World) {
 pub fn assert_all_is_the_users(world: &World) {
     for entry in [&world.project, &world.state].into_iter().flat_map(walkdir::WalkDir::new) {
         let entry = entry.unwrap();
-        assert_eq!(entry.metadata().unwrap().uid(), world.user.0, "{}", entry.path().display());
+        // An overlay's whiteout is the kernel's own, and the user can remove it.
+        if !entry.file_type().is_char_device() {
+            assert_eq!(entry.metadata().unwrap().uid(), world.user.0, "{}", entry.path().display());
+        }
     }
 }
