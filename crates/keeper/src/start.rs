@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use sandbar_core::{Action, Instance, Notice, Reporter, Result};
+use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -54,7 +55,6 @@ impl Start<'_> {
         self.site.launch(record, self.claim, read_only, self.reporter).await
     }
 
-    /// Does both at once, on the guess that the capture will find nothing too large for it.
     async fn launch_and_capture(
         &self,
         record: &mut Record,
@@ -67,12 +67,18 @@ impl Start<'_> {
             _ => reporter.report(notice),
         });
         let (as_it_is, launched) = (record.clone(), CancellationToken::new());
+        let capture = Recording::start(&self.site.home, &as_it_is, self.first, reporter);
+        // A kept container with other mounts would have to be made anew, so it takes no chances.
+        if record.upkeep.kept {
+            let (recording, uncaptured) = capture.await?;
+            recording.close_early();
+            return Ok((self.launch(record, uncaptured).await?, recording));
+        }
+
+        // Both at once, on the guess that the capture will find nothing too large for it.
         let capture = async {
-            let (recording, uncaptured) =
-                Recording::start(&self.site.home, &as_it_is, self.first, reporter).await?;
-            if !uncaptured.is_empty()
-                || tokio::time::timeout(EARLY_WAIT, launched.cancelled()).await.is_err()
-            {
+            let (recording, uncaptured) = capture.await?;
+            if !uncaptured.is_empty() || timeout(EARLY_WAIT, launched.cancelled()).await.is_err() {
                 recording.close_early();
             }
             Result::<_>::Ok((recording, uncaptured))
@@ -81,16 +87,16 @@ impl Start<'_> {
             let _done = launched.drop_guard_ref();
             self.launch(record, Vec::new()).await
         };
-        let (captured, instance) = tokio::join!(biased; capture, launch);
-        let instance = instance?;
-        if let Ok((recording, uncaptured)) = &captured
-            && uncaptured.is_empty()
-        {
-            return Ok((instance, recording.clone()));
+        match tokio::join!(biased; capture, launch) {
+            (Ok((recording, uncaptured)), instance) if uncaptured.is_empty() => {
+                Ok((instance?, recording))
+            }
+            (captured, instance) => {
+                instance?.stop().await?;
+                let (recording, uncaptured) = captured?;
+                Ok((self.launch(record, uncaptured).await?, recording))
+            }
         }
-        instance.stop().await?;
-        let (recording, uncaptured) = captured?;
-        Ok((self.launch(record, uncaptured).await?, recording))
     }
 
     /// Opens the network, and puts the start on record.
