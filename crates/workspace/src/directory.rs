@@ -10,11 +10,12 @@ use sandbar_core::{
 
 use crate::{
     apply::Rewrite,
+    listing::{Kind, Listing},
     mapped::Mapped,
     roots::{Roots, absent_if_gone},
     scan::{Agenda, Doubt, Scanner},
     skip::Skip,
-    stat_cache::{Kind, Listing, StatCache},
+    stat_cache::StatCache,
     watch::Watcher,
 };
 
@@ -56,7 +57,7 @@ impl Directory {
     /// The tree of `workspace`, less the paths that the `skip` patterns name as `.gitignore` would.
     /// What its scans see is kept in `cache_file`.
     pub fn new(workspace: &Workspace, skip: &[String], cache_file: PathBuf) -> Self {
-        let rules = format!("stat cache 1 {skip:?} {:?}", workspace.git_dir);
+        let rules = format!("stat cache 2 {skip:?} {:?}", workspace.git_dir);
         Self {
             roots: Roots::new(workspace.clone()),
             skip: Skip::new(skip),
@@ -194,8 +195,8 @@ impl Tree for Directory {
         let listings = self.cache.listings.iter();
         listings
             .flat_map(|(path, listing)| {
-                let caches = listing.names.iter().filter(|known| known.kind == Kind::Cache);
-                caches.map(|known| path.join(&known.name))
+                let caches = listing.iter().filter(|(_, known)| known.kind == Kind::Cache);
+                caches.map(|(name, _)| path.join(name))
             })
             .collect()
     }

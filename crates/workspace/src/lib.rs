@@ -5,7 +5,9 @@
 mod apply;
 mod directory;
 mod git_dir;
+mod listing;
 mod locate;
+mod look;
 mod mapped;
 mod roots;
 mod scan;

@@ -8,21 +8,18 @@ use std::{
 
 use jiff::Timestamp;
 use rayon::prelude::*;
-use rustix::{
-    fs::{self, AtFlags, FileType, RawDir, Stat},
-    io::Errno,
-};
-use sandbar_core::{Context, Item, Result, Scan, TreePath};
+use rustix::{fs::RawDir, io::Errno};
+use sandbar_core::{Context, Result, Scan, TreePath};
 
 use crate::{
+    listing::{Kind, Known, Listing, Update},
+    look::Place,
     roots::{Access, Roots, absent_if_gone},
-    skip::{PYTHON_CACHE, Skip, is_cache},
-    stat_cache::{Kind, Known, Listing, Stamp, StatCache},
+    skip::Skip,
+    stat_cache::{Stamp, StatCache},
     watch::{Interest, Watcher},
 };
 
-/// Directories deeper than this many bytes of path are not entered.
-const MAX_PATH: usize = 16 << 10;
 /// The least work that is worth another thread.
 const DIRECTORIES_PER_TASK: usize = 8;
 const NAMES_PER_TASK: usize = 2048;
@@ -80,16 +77,15 @@ impl Agenda {
 
 /// What looking at some names of one directory turned up.
 #[derive(Default)]
-struct Findings {
-    scan: Scan,
-    known: Vec<Known>,
-    gone: Vec<Box<[u8]>>,
-    enter: Vec<(TreePath, Doubt)>,
+pub struct Findings {
+    pub scan: Scan,
+    pub updates: Vec<Update>,
+    pub enter: Vec<(TreePath, Doubt)>,
     /// Paths that are no longer directories to enter.
-    closed: Vec<TreePath>,
+    pub closed: Vec<TreePath>,
     /// The directory's own stamp, if all of it was seen.
     stamp: Option<Stamp>,
-    new_link: bool,
+    pub new_link: bool,
 }
 
 pub struct Scanner<'a> {
@@ -133,13 +129,13 @@ impl Scanner<'_> {
                     .collect::<Result<_>>()?
             };
             for ((path, _), mut found) in level.into_iter().zip(findings) {
-                effects.updates += found.known.len() + found.gone.len();
+                effects.updates += found.updates.len();
                 effects.new_link |= found.new_link;
                 scan.found.append(&mut found.scan.found);
                 scan.caches.append(&mut found.scan.caches);
                 found.closed.into_iter().for_each(|path| cache.remove(path));
                 if let Some(listing) = cache.listings.get_mut(&path) {
-                    listing.update(found.known, &found.gone);
+                    listing.update(found.updates);
                     let stamp = found.stamp.unwrap_or(Stamp::UNSURE);
                     effects.updates += usize::from(listing.stamp != stamp);
                     listing.stamp = stamp;
@@ -157,22 +153,22 @@ impl Scanner<'_> {
         let Some((fd, stat)) = absent_if_gone(self.roots.directory(path, Access::List))? else {
             // It went a moment ago. What takes its place is reported by the next scan.
             let mut findings = Findings::default();
-            listing.names.iter().for_each(|known| findings.lose(path, known));
+            listing.iter().for_each(|(name, known)| findings.lose(path, name, known));
             return Ok(findings);
         };
         let place = Place { scanner: self, fd: fd.as_fd(), path, deep: visit.all.is_some() };
         let stamp = Stamp::of(&stat, self.start);
         let listed;
-        let names: Vec<(&[u8], Option<&Known>)> = if visit.all.is_none() {
+        let names: Vec<(&[u8], Option<Known>)> = if visit.all.is_none() {
             visit.names.keys().map(|name| (&**name, listing.get(name))).collect()
         } else {
             place.watch(b"", Interest::Names);
-            let known = listing.names.iter().map(|known| (&*known.name, Some(known)));
+            let known = listing.iter().map(|(name, known)| (name, Some(known)));
             listed = if stamp.vouches_for(listing.stamp) { Vec::new() } else { list(place.fd)? };
             let new = listed.iter().filter(|name| listing.get(name).is_none());
             known.chain(new.map(|name| (&**name, None))).collect()
         };
-        let look = |names: &[(&[u8], Option<&Known>)]| {
+        let look = |names: &[(&[u8], Option<Known>)]| {
             let mut findings = Findings::default();
             for &(name, known) in names {
                 let doubt = visit.names.get(name).copied().max(visit.all).unwrap_or_default();
@@ -190,129 +186,10 @@ impl Scanner<'_> {
     }
 }
 
-/// An open directory that is being visited.
-struct Place<'a> {
-    scanner: &'a Scanner<'a>,
-    fd: BorrowedFd<'a>,
-    path: &'a TreePath,
-    deep: bool,
-}
-
-impl Place<'_> {
-    fn look(
-        &self,
-        name: &[u8],
-        known: Option<&Known>,
-        doubt: Doubt,
-        findings: &mut Findings,
-    ) -> Result<(), Errno> {
-        let Some(stat) = absent_if_gone(fs::statat(self.fd, name, AtFlags::SYMLINK_NOFOLLOW))?
-        else {
-            known.inspect(|known| findings.lose(self.path, known));
-            return Ok(());
-        };
-        let file_type = FileType::from_raw_mode(stat.st_mode);
-        let was = known.map(|known| known.kind);
-        let kind = self.classify(name, &stat, was, doubt);
-        let stamp = match kind {
-            Kind::Leaf if doubt == Doubt::Mapped => Stamp::UNSURE,
-            Kind::Leaf => Stamp::of(&stat, self.scanner.start),
-            _ => Stamp::of_directory(&stat),
-        };
-        let same = known.is_some_and(|known| known.kind == kind && stamp.vouches_for(known.stamp));
-        match kind {
-            Kind::Directory if self.deep || !same || doubt > Doubt::None => {
-                let inside = if doubt >= Doubt::Again { Doubt::Again } else { Doubt::None };
-                findings.enter.push((self.path.join(name), inside));
-            }
-            Kind::Leaf if file_type.is_file() => findings.new_link |= self.watch_file(name, &stat),
-            // It stops being a cache if its tag goes, or if it turns out to be a virtualenv.
-            Kind::Cache if name != PYTHON_CACHE => _ = self.watch(name, Interest::Itself),
-            _ => {}
-        }
-        let trusted = if kind == Kind::Leaf { doubt == Doubt::None } else { doubt < Doubt::Again };
-        if same && trusted {
-            return Ok(());
-        }
-        let path = self.path.join(name);
-        if was == Some(Kind::Directory) && kind != Kind::Directory {
-            findings.closed.push(path.clone());
-        }
-        if kind == Kind::Cache {
-            findings.scan.caches.push(path.clone());
-        }
-        let mode = stat.st_mode & 0o7777;
-        let item = match (kind, file_type) {
-            (Kind::Cache | Kind::Skipped, _) => None,
-            (Kind::Directory, _) => Some(Item::Directory { mode }),
-            (_, FileType::RegularFile) => Some(Item::File { mode, size: stat.st_size as u64 }),
-            (_, FileType::Fifo) => Some(Item::Fifo { mode }),
-            (_, FileType::Symlink) => match fs::readlinkat(self.fd, name, Vec::new()) {
-                Ok(target) => Some(Item::Link { target: target.into_bytes() }),
-                Err(Errno::NOENT | Errno::INVAL) => None,
-                Err(error) => return Err(error),
-            },
-            _ => Some(Item::Uncaptured),
-        };
-        if item.is_some() || matches!(was, Some(Kind::Leaf | Kind::Directory)) {
-            findings.scan.found.push((path, item));
-        }
-        if known.is_none_or(|known| (known.kind, known.stamp) != (kind, stamp)) {
-            findings.known.push(Known { name: name.into(), kind, stamp });
-        }
-        Ok(())
-    }
-
-    fn classify(&self, name: &[u8], stat: &Stat, was: Option<Kind>, doubt: Doubt) -> Kind {
-        let file_type = FileType::from_raw_mode(stat.st_mode);
-        if self.scanner.skip.names(self.path, name, file_type.is_dir()) {
-            return Kind::Skipped;
-        }
-        match file_type {
-            FileType::RegularFile | FileType::Symlink | FileType::Fifo => Kind::Leaf,
-            FileType::Directory => {
-                let captured = (was == Some(Kind::Directory) && doubt != Doubt::Cache)
-                    || doubt == Doubt::Wanted;
-                if self.path.as_bytes().len() > MAX_PATH || !self.can_enter(name, stat) {
-                    Kind::Leaf
-                } else if !captured && is_cache(self.fd, self.path, name) {
-                    Kind::Cache
-                } else {
-                    Kind::Directory
-                }
-            }
-            _ => Kind::Skipped,
-        }
-    }
-
-    fn can_enter(&self, name: &[u8], stat: &Stat) -> bool {
-        let rights = fs::Access::READ_OK | fs::Access::EXEC_OK;
-        self.scanner.roots.may_unlock(stat)
-            || fs::accessat(self.fd, name, rights, AtFlags::EACCESS) != Err(Errno::ACCESS)
-    }
-
-    /// A directory's watch misses writes through a file's other names, so files get their own:
-    /// always if they have other names or steer git, and else as far as watches are plentiful.
-    fn watch_file(&self, name: &[u8], stat: &Stat) -> bool {
-        if self.scanner.watcher.is_none() {
-            return false;
-        }
-        let linked = stat.st_nlink > 1;
-        let bulk = |name: &[u8]| matches!(name, b"objects" | b"refs" | b"logs" | b"lfs");
-        let in_git = || self.path.in_git() || TreePath::is_git_name(name);
-        let needed = linked || (in_git() && !self.path.components().any(bulk));
-        self.watch(name, if needed { Interest::Itself } else { Interest::ItselfIfSpare }) && linked
-    }
-
-    fn watch(&self, name: &[u8], why: Interest) -> bool {
-        self.scanner.watcher.is_some_and(|watcher| watcher.add(self.fd, self.path, name, why))
-    }
-}
-
 impl Findings {
-    fn lose(&mut self, directory: &TreePath, known: &Known) {
-        let path = directory.join(&known.name);
-        self.gone.push(known.name.clone());
+    pub fn lose(&mut self, directory: &TreePath, name: &[u8], known: Known) {
+        let path = directory.join(name);
+        self.updates.push((name.into(), None));
         if known.kind == Kind::Directory {
             self.closed.push(path.clone());
         }
@@ -324,8 +201,7 @@ impl Findings {
     fn and(mut self, other: Self) -> Self {
         self.scan.found.extend(other.scan.found);
         self.scan.caches.extend(other.scan.caches);
-        self.known.extend(other.known);
-        self.gone.extend(other.gone);
+        self.updates.extend(other.updates);
         self.enter.extend(other.enter);
         self.closed.extend(other.closed);
         self.new_link |= other.new_link;

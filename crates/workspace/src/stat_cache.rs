@@ -11,7 +11,9 @@ use std::{
 use jiff::{SignedDuration, Timestamp};
 use rustix::fs::Stat;
 use sandbar_core::TreePath;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::listing::{Kind, Known, Listing};
 
 /// File times come from a clock that moves in ticks of up to 10 ms.
 const TICK: SignedDuration = SignedDuration::from_millis(25);
@@ -20,7 +22,7 @@ const COARSE_TICK: SignedDuration = SignedDuration::from_secs(3);
 
 /// A digest of a file's status, which changes whenever the file does.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp([u8; 8]);
+pub struct Stamp(pub [u8; 8]);
 
 impl Stamp {
     /// Stands for a file that could change without its status showing it.
@@ -61,65 +63,25 @@ impl Stamp {
     }
 }
 
-/// How a scan dealt with a name.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Kind {
-    /// It was reported, and is not to be entered.
-    Leaf,
-    /// It was reported and entered.
-    Directory,
-    /// It is a build cache.
-    Cache,
-    /// It is a socket or a device, or the user's patterns name it.
-    Skipped,
-}
-
+/// The file's contents. Slices are written and read whole, which vectors would not be.
 #[derive(Serialize, Deserialize)]
-pub struct Known {
-    pub name: Box<[u8]>,
-    pub kind: Kind,
-    pub stamp: Stamp,
+struct Saved<'a> {
+    token: &'a [u8],
+    root_modes: HashMap<TreePath, u32>,
+    #[serde(borrow)]
+    listings: Vec<(TreePath, Stamp, Slice<'a>, Slice<'a>)>,
 }
 
-/// One directory's names, in order.
-#[derive(Serialize, Deserialize)]
-pub struct Listing {
-    /// While the directory has this stamp, it has these names.
-    pub stamp: Stamp,
-    pub names: Vec<Known>,
-}
+#[derive(Deserialize)]
+struct Slice<'a>(&'a [u8]);
 
-impl Listing {
-    pub const EMPTY: Self = Self { stamp: Stamp::UNSURE, names: Vec::new() };
-
-    pub fn get(&self, name: &[u8]) -> Option<&Known> {
-        position(&self.names, name).map(|at| &self.names[at])
-    }
-
-    /// Adds or replaces some names, and removes others, which are in order.
-    pub fn update(&mut self, new: Vec<Known>, gone: &[Box<[u8]>]) {
-        if !gone.is_empty() {
-            self.names.retain(|known| gone.binary_search(&known.name).is_err());
-        }
-        let sorted = self.names.len();
-        for known in new {
-            match position(&self.names[..sorted], &known.name) {
-                Some(at) => self.names[at] = known,
-                None => self.names.push(known),
-            }
-        }
-        if self.names.len() > sorted {
-            self.names.sort_by(|a, b| a.name.cmp(&b.name));
-            self.names.shrink_to(self.names.len() + self.names.len() / 8);
-        }
+impl Serialize for Slice<'_> {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_bytes(self.0)
     }
 }
 
-fn position(names: &[Known], name: &[u8]) -> Option<usize> {
-    names.binary_search_by(|known| (*known.name).cmp(name)).ok()
-}
-
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub struct StatCache {
     pub listings: HashMap<TreePath, Listing>,
     /// The mode of each root that exists.
@@ -127,7 +89,7 @@ pub struct StatCache {
 }
 
 impl StatCache {
-    pub fn get(&self, path: &TreePath) -> Option<&Known> {
+    pub fn get(&self, path: &TreePath) -> Option<Known> {
         self.listings.get(&path.parent()?)?.get(path.name())
     }
 
@@ -135,9 +97,9 @@ impl StatCache {
     pub fn remove(&mut self, directory: TreePath) {
         let mut gone = vec![directory];
         while let Some(path) = gone.pop() {
-            let names = self.listings.remove(&path).into_iter().flat_map(|listing| listing.names);
-            let below = names.filter(|known| known.kind == Kind::Directory);
-            gone.extend(below.map(|known| path.join(known.name)));
+            let Some(listing) = self.listings.remove(&path) else { continue };
+            let below = listing.iter().filter(|(_, known)| known.kind == Kind::Directory);
+            gone.extend(below.map(|(name, _)| path.join(name)));
         }
     }
 
@@ -145,11 +107,22 @@ impl StatCache {
     pub fn load(file: &Path, rules: &[u8; 32]) -> Option<(Self, Vec<u8>)> {
         let bytes = fs::read(file).ok()?;
         let (body, checksum) = bytes.split_last_chunk::<32>()?;
-        (blake3::keyed_hash(rules, body) == *checksum).then(|| postcard::from_bytes(body).ok())?
+        let body = (blake3::keyed_hash(rules, body) == *checksum).then_some(body)?;
+        let Saved { token, root_modes, listings } = postcard::from_bytes(body).ok()?;
+        let listings = listings.into_iter().map(|(path, stamp, rows, names)| {
+            (path, Listing::from_parts((stamp, rows.0, names.0)))
+        });
+        Some((Self { listings: listings.collect(), root_modes }, token.to_vec()))
     }
 
     pub fn save(&self, file: &Path, rules: &[u8; 32], token: &[u8]) -> io::Result<()> {
-        let mut bytes = postcard::to_stdvec(&(self, token)).map_err(io::Error::other)?;
+        let listings = self.listings.iter().map(|(path, listing)| {
+            let (stamp, rows, names) = listing.to_parts();
+            (path.clone(), stamp, Slice(rows), Slice(names))
+        });
+        let saved =
+            Saved { token, root_modes: self.root_modes.clone(), listings: listings.collect() };
+        let mut bytes = postcard::to_stdvec(&saved).map_err(io::Error::other)?;
         let checksum = blake3::keyed_hash(rules, &bytes);
         bytes.extend(checksum.as_bytes());
         // In place: ext4 writes a file out at once if it replaces another, or was cut to nothing.

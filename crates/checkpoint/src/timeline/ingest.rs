@@ -13,8 +13,8 @@ use super::{
     capture::{Backlog, Found},
 };
 use crate::{
-    state::{Directory, File, Node},
-    store::sys,
+    state::{Directory, File, Node, is_directory},
+    store::{Hash, sys},
 };
 
 /// A capture of this many bytes shows its progress, each time it has done a further part of them.
@@ -24,6 +24,8 @@ const MIN_READERS: usize = 8;
 /// Work below both of these is done before other threads would have woken.
 const FEW_FILES: usize = 8;
 const FEW_BYTES: u64 = 256 << 10;
+
+type Change<'a> = (&'a TreePath, Option<Node>);
 
 impl Recorder {
     /// Stores a backlog's items as `choose` would have them. Returns the state, and the files that
@@ -35,39 +37,33 @@ impl Recorder {
         choose: impl Fn(&TreePath, &Item) -> Option<Item>,
     ) -> Result<(Directory, Vec<TreePath>)> {
         let mut changes = Vec::with_capacity(backlog.len());
-        let mut files = Vec::new();
         for (path, Found { item, cleared }) in backlog {
-            let node = match item.as_ref().and_then(|item| choose(path, item)) {
-                None => None,
-                Some(Item::File { mode, size }) if size <= self.options.limits.file => {
-                    files.push((changes.len(), path, mode as u16, size));
-                    None
+            let node = item.as_ref().and_then(|item| choose(path, item)).map(|item| match item {
+                Item::File { mode, size } if size <= self.options.limits.file => {
+                    Node::File(File { mode: mode as u16, hash: Hash::EMPTY, size })
                 }
-                Some(Item::Directory { mode }) => {
-                    changes.extend(cleared.then_some((path, None)));
-                    Some(Node::Directory(Directory::empty(mode as u16)))
-                }
-                Some(Item::Link { target }) => Some(Node::Link(target.into())),
-                Some(Item::Fifo { mode }) => Some(Node::Fifo { mode: mode as u16 }),
-                Some(Item::File { .. } | Item::Uncaptured) => Some(Node::Uncaptured),
-            };
+                Item::Directory { mode } => Node::Directory(Directory::empty(mode as u16)),
+                Item::Link { target } => Node::Link(target.into()),
+                Item::Fifo { mode } => Node::Fifo { mode: mode as u16 },
+                Item::File { .. } | Item::Uncaptured => Node::Uncaptured,
+            });
+            changes.extend((*cleared && is_directory(&node)).then_some((path, None)));
             changes.push((path, node));
         }
-        let mut vanished = Vec::new();
-        for (at, node) in self.store_files(files)? {
-            vanished.extend(node.is_none().then(|| changes[at].0.clone()));
-            changes[at].1 = node;
-        }
+        let is_unread = |(_, node): &&mut Change<'_>| bytes_in(node) > 0;
+        let mut files: Vec<_> = changes.iter_mut().filter(is_unread).collect();
+        self.read_files(&mut files)?;
+        let vanished = files.into_iter().filter(|(_, node)| node.is_none());
+        let vanished = vanished.map(|(path, _)| (*path).clone()).collect();
         let changes = changes.into_iter().map(|(path, node)| (path.clone(), node));
         Ok((base.edit(&self.archive.objects, changes)?, vanished))
     }
 
-    fn store_files(
-        &self,
-        files: Vec<(usize, &TreePath, u16, u64)>,
-    ) -> Result<Vec<(usize, Option<Node>)>> {
-        let (objects, reporter) = (&self.archive.objects, &self.options.reporter);
-        let (total, done) = (files.iter().map(|file| file.3).sum::<u64>(), AtomicU64::new(0));
+    /// Stores each file, and puts its true node in place of the scan's.
+    fn read_files(&self, files: &mut [&mut Change<'_>]) -> Result<()> {
+        let reporter = &self.options.reporter;
+        let (total, done) =
+            (files.iter().map(|it| bytes_in(&it.1)).sum::<u64>(), AtomicU64::new(0));
         let advance = |bytes: u64| {
             let done = done.fetch_add(bytes, Ordering::Relaxed) + bytes;
             if total >= SLOW && done % PROGRESS_EVERY < bytes {
@@ -75,39 +71,53 @@ impl Recorder {
                 reporter.report(Notice::Progress { task, done, total: total.max(done) });
             }
         };
-        let limit = self.options.limits.file;
-        let store = |&(at, path, mode, size): &(usize, &TreePath, u16, u64)| {
-            let reader = match self.tree.open(path) {
-                Err(error) if error.kind == ErrorKind::Denied => {
-                    return Ok((at, Some(Node::Uncaptured)));
-                }
-                reader => reader?,
-            };
-            let Some(reader) = reader else { return Ok((at, None)) };
-            let mut reader = Counted(reader.take(limit.saturating_add(1)), &advance);
-            let file = File::store(objects, mode, size, &mut reader);
-            let file = file.context(|| format!("cannot checkpoint {path}"))?;
-            Ok((at, Some(if file.size > limit { Node::Uncaptured } else { Node::File(file) })))
+        let read = |(path, node): &mut &mut Change<'_>| {
+            let Some(Node::File(scanned)) = node else { return Ok(()) };
+            self.read_file(path, *scanned, advance).map(|read| *node = read)
         };
-        let is_little = files.len() <= FEW_FILES && total <= FEW_BYTES;
-        let (in_turn, at_once): (Vec<_>, Vec<_>) =
-            files.into_iter().partition(|file| is_little || file.3 > File::LARGE);
-        let store_all = || {
-            let mut stored = in_turn.iter().map(store).collect::<Result<Vec<_>>>()?;
-            if !at_once.is_empty() {
-                stored.extend(at_once.par_iter().map(store).collect::<Result<Vec<_>>>()?);
-            }
-            Ok(stored)
-        };
-        let stored = match (total >= SLOW).then(readers).flatten() {
-            Some(readers) => readers.install(store_all),
-            None => store_all(),
-        };
-        if total >= SLOW {
-            reporter.report(Notice::ProgressDone);
+        if files.len() <= FEW_FILES && total <= FEW_BYTES {
+            return files.iter_mut().try_for_each(read);
         }
-        stored
+        files.sort_by_key(|it| bytes_in(&it.1) > File::LARGE);
+        let (small, large) =
+            files.split_at_mut(files.partition_point(|it| bytes_in(&it.1) <= File::LARGE));
+        let mut read_all = || {
+            small
+                .par_iter_mut()
+                .try_for_each(read)
+                .and_then(|()| large.iter_mut().try_for_each(read))
+        };
+        if total < SLOW {
+            return read_all();
+        }
+        let done = match readers() {
+            Some(readers) => readers.install(read_all),
+            None => read_all(),
+        };
+        reporter.report(Notice::ProgressDone);
+        done
     }
+
+    fn read_file(
+        &self,
+        path: &TreePath,
+        scanned: File,
+        advance: impl Fn(u64),
+    ) -> Result<Option<Node>> {
+        let reader = match self.tree.open(path) {
+            Err(error) if error.kind == ErrorKind::Denied => return Ok(Some(Node::Uncaptured)),
+            reader => reader?,
+        };
+        let (Some(reader), limit) = (reader, self.options.limits.file) else { return Ok(None) };
+        let mut reader = Counted(reader.take(limit.saturating_add(1)), advance);
+        let file = File::store(&self.archive.objects, scanned.mode, scanned.size, &mut reader);
+        let file = file.context(|| format!("cannot checkpoint {path}"))?;
+        Ok(Some(if file.size > limit { Node::Uncaptured } else { Node::File(file) }))
+    }
+}
+
+fn bytes_in(node: &Option<Node>) -> u64 {
+    node.as_ref().map_or(0, Node::bytes)
 }
 
 /// More threads than cores, since files that are not in memory keep some of them waiting.

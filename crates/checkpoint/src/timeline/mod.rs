@@ -76,6 +76,7 @@ impl Timeline {
     /// Follows changes from now on, so that a capture costs only as much as has changed.
     pub fn watch(&self) -> Result<()> {
         self.with(|recorder| {
+            sys::keep_heaps_small();
             recorder.tree.watch();
             recorder.find_base()?;
             recorder.look(None)
