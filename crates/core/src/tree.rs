@@ -106,6 +106,9 @@ pub trait Tree: Send + Sync {
     /// All the directories that scans pass over as build caches.
     fn caches(&self) -> Vec<TreePath>;
 
+    /// Whether git, on its way through this cache, would meet a repository.
+    fn hides_repository(&self, cache: &TreePath) -> bool;
+
     /// Opens a file. There is none if the path no longer holds a regular file.
     fn open(&self, path: &TreePath) -> Result<Option<Box<dyn Read + '_>>>;
 

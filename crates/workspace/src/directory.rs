@@ -14,7 +14,7 @@ use crate::{
     mapped::Mapped,
     roots::{Roots, absent_if_gone},
     scan::{Agenda, Doubt, Scanner},
-    skip::Skip,
+    skip::{self, Skip},
     stat_cache::StatCache,
     watch::Watcher,
 };
@@ -199,6 +199,12 @@ impl Tree for Directory {
                 caches.map(|(name, _)| path.join(name))
             })
             .collect()
+    }
+
+    fn hides_repository(&self, cache: &TreePath) -> bool {
+        let found = skip::hides_repository(&self.roots, cache);
+        self.roots.relock();
+        found
     }
 
     fn open(&self, path: &TreePath) -> Result<Option<Box<dyn Read + '_>>> {

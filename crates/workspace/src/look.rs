@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// Directories deeper than this many bytes of path are not entered.
-const MAX_PATH: usize = 16 << 10;
+pub const MAX_PATH: usize = 16 << 10;
 
 /// An open directory that is being visited.
 pub struct Place<'a> {

@@ -3,10 +3,13 @@
 use std::{io::Read, os::fd::BorrowedFd};
 
 use gix_ignore::{Search, glob::pattern::Case};
-use rustix::fs::{self, AtFlags};
+use rustix::fs::{self, AtFlags, Dir, FileType};
 use sandbar_core::TreePath;
 
-use crate::roots::read_beneath;
+use crate::{
+    look::MAX_PATH,
+    roots::{Access, Roots, read_beneath},
+};
 
 /// How a `CACHEDIR.TAG` file starts, by the Cache Directory Tagging Specification.
 const CACHE_SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
@@ -56,4 +59,35 @@ pub fn is_cache(parent: BorrowedFd<'_>, path: &TreePath, name: &[u8]) -> bool {
     };
     (name == PYTHON_CACHE || (is_tagged() && !ENVIRONMENT_MARKERS.iter().any(holds)))
         && !path.join(name).in_git()
+}
+
+/// Whether a cache has a `.git` at any depth that git would reach. It reads names only.
+pub fn hides_repository(roots: &Roots, cache: &TreePath) -> bool {
+    let mut work = vec![cache.clone()];
+    while let Some(path) = work.pop() {
+        let Ok((fd, _)) = roots.directory(&path, Access::List) else { continue };
+        let is_entered =
+            path.as_bytes().len() < MAX_PATH && !(path == *cache && ignores_all(roots, cache));
+        for entry in Dir::new(fd).into_iter().flatten().map_while(Result::ok) {
+            match (entry.file_name().to_bytes(), entry.file_type()) {
+                (b".git", _) => return true,
+                (b"." | b"..", _) => {}
+                (name, FileType::Directory | FileType::Unknown) if is_entered => {
+                    work.push(path.join(name))
+                }
+                _ => {}
+            }
+        }
+    }
+    false
+}
+
+/// Whether a directory's own `.gitignore` keeps git out, as that of mypy's or ruff's cache does.
+fn ignores_all(roots: &Roots, directory: &TreePath) -> bool {
+    const MAX_BYTES: u64 = 4096;
+    let Ok(Some(file)) = roots.file(&directory.join(".gitignore")) else { return false };
+    let text = std::io::read_to_string(file.take(MAX_BYTES)).unwrap_or_default();
+    (text.len() as u64) < MAX_BYTES
+        && !text.contains('!')
+        && text.split('\n').any(|line| line == "*")
 }

@@ -35,6 +35,12 @@ impl<'a> Ignores<'a> {
         Ok(self.around(path)?.names(path, is_directory) && !self.is_tracked(path)?)
     }
 
+    /// Whether `git add` in some repository would look into this directory.
+    pub fn is_entered(&mut self, directory: &TreePath) -> Result<bool> {
+        let rules = self.around(directory)?;
+        Ok(rules.repository.is_some() && !rules.names(directory, true))
+    }
+
     /// Whether git's index has this path, or one below it.
     pub fn is_tracked(&mut self, path: &TreePath) -> Result<bool> {
         let Some((top, git_dir)) = &self.around(path)?.repository else { return Ok(false) };

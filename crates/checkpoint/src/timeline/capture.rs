@@ -1,17 +1,13 @@
 //! Brings the store up to date with the tree. That yields a state, but makes no entry.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use sandbar_core::{Item, Result, ScanRequest, TreePath};
 use serde::{Deserialize, Serialize};
 
-use super::{Recorder, SizeLimits};
-use crate::{
-    git::Ignores,
-    state::{Directory, is_directory},
-    store::Marker,
-};
+use super::{Recorder, SizeLimits, caches};
+use crate::{state::Directory, store::Marker};
 
 /// After this many changes, or a file this large, freed memory is handed back.
 const MANY_CHANGES: usize = 256;
@@ -29,10 +25,10 @@ pub type Backlog = BTreeMap<TreePath, Found>;
 /// What a handle knows of its tree: a stored state, and the changes that scans have reported since.
 #[derive(Default)]
 pub struct View {
-    base: Option<Base>,
+    pub(super) base: Option<Base>,
     uncaptured: Vec<TreePath>,
     backlog: Backlog,
-    new_caches: Vec<TreePath>,
+    pub(super) new_caches: Vec<TreePath>,
     again: Vec<TreePath>,
     /// Counts the scans that found something.
     pub activity: u64,
@@ -43,10 +39,12 @@ pub struct View {
 
 /// A state, and what must stay so for it to serve as a base. It is the stat cache's token.
 #[derive(Serialize, Deserialize)]
-struct Base {
+pub(super) struct Base {
     state: Directory,
     packs: Vec<u64>,
     limits: SizeLimits,
+    /// The caches that git does not ignore.
+    pub exposed: BTreeSet<TreePath>,
 }
 
 impl View {
@@ -90,9 +88,9 @@ impl Recorder {
         let running_since = running.map(|open| open.started).min();
         self.look(running_since)?;
         loop {
-            let staged = self.view.backlog.keys().any(|it| it.name() == b"index" && it.in_git());
+            let git_changed = self.view.backlog.keys().any(caches::bears_on_caches);
             state = self.store_backlog(state)?;
-            let wanted = self.wanted_caches(state, staged)?;
+            let wanted = self.wanted_caches(state, git_changed)?;
             if wanted.is_empty() {
                 return Ok(state);
             }
@@ -160,7 +158,12 @@ impl Recorder {
             Some(base) if self.is_sound(&base)? => base,
             _ => {
                 self.tree.reset();
-                Base { state: Directory::NOTHING, packs: Vec::new(), limits: self.options.limits }
+                Base {
+                    state: Directory::NOTHING,
+                    packs: Vec::new(),
+                    limits: self.options.limits,
+                    exposed: BTreeSet::new(),
+                }
             }
         };
         let (state, activity) = (base.state, self.view.activity);
@@ -211,25 +214,5 @@ impl Recorder {
         self.view.backlog.clear();
         self.view.again.extend(vanished);
         Ok(state)
-    }
-
-    /// The directories that only look like caches: history holds them already, or git tracks them.
-    fn wanted_caches(&mut self, state: Directory, staged: bool) -> Result<Vec<TreePath>> {
-        let caches = if staged { self.tree.caches() } else { self.view.new_caches.clone() };
-        let (objects, ledger) = (&self.archive.objects, self.archive.ledger());
-        let intent = ledger.intent.as_deref();
-        let held = [ledger.head().map(|head| head.after), intent.map(|intent| intent.to)];
-        let mut git = Ignores::new(objects, state);
-        let mut wanted = Vec::new();
-        for cache in caches {
-            let holds =
-                |state: &Directory| state.get(objects, &cache).is_ok_and(|it| is_directory(&it));
-            let is_scratch = intent.is_some_and(|intent| intent.is_scratch(&cache));
-            if is_scratch || held.iter().flatten().any(holds) || git.is_tracked(&cache)? {
-                wanted.push(cache);
-            }
-        }
-        self.view.new_caches.clear();
-        Ok(wanted)
     }
 }

@@ -1,6 +1,7 @@
 //! A workspace's chain of entries, and the work of adding to it.
 
 mod action;
+mod caches;
 mod capture;
 mod crashed;
 mod history;

@@ -19,6 +19,7 @@ pub const CASES: &[Case] = cases![
     restore_leaves_git_alone_unless_it_is_broken_or_asked,
     a_linked_worktree_has_its_commit_undone,
     a_cache_that_git_tracks_is_captured,
+    a_repository_in_a_cache_is_captured_once_git_would_find_it,
     git_applies_a_patch_of_every_kind_of_change,
     a_diff_hides_ignored_files_but_a_command_cannot_hide_its_edits,
 ];
@@ -148,6 +149,21 @@ fn a_cache_that_git_tracks_is_captured(project: &mut Project) {
     project.checkpoint();
     project.sh("git add later");
     assert_eq!(project.act("rm -r now later").steps[0].changes.deleted, 2);
+}
+
+fn a_repository_in_a_cache_is_captured_once_git_would_find_it(project: &mut Project) {
+    let plain = project.act(&format!(
+        "git init -q; echo ignored > .gitignore; mkdir -p __pycache__
+         for d in open ignored own; do mkdir -p $d/deep; echo '{CACHE_TAG}' > $d/CACHEDIR.TAG; done
+         echo '*' > own/.gitignore"
+    ));
+    assert_eq!(plain.steps[0].changes.added, 1);
+    assert_eq!(project.act("git init -q ignored/deep/r; git init -q own/deep/r").steps, []);
+    for script in
+        ["git init -q open/deep/r", "git init -q __pycache__", "rm .gitignore", "rm own/.gitignore"]
+    {
+        assert!(project.act(script).steps[0].git, "{script}");
+    }
 }
 
 fn git_applies_a_patch_of_every_kind_of_change(project: &mut Project) {
