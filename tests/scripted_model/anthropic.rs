@@ -16,7 +16,7 @@ impl Format for Anthropic {
         require(headers.contains_key("anthropic-version"), "anthropic-version is needed")?;
         fields(request, &["model", "messages", "max_tokens"], &["stream", "system", "tools"])?;
         for tool in list(&request["tools"]) {
-            fields(tool, &["name", "input_schema"], &["description"])?;
+            fields(tool, &["name", "input_schema"], &["description", "type", "cache_control"])?;
             check_tool(&tool["name"], &tool["input_schema"])?;
         }
         let messages = list(&request["messages"]);

@@ -209,8 +209,12 @@ impl Pairing {
     fn result(&mut self, id: &Value, result: &Value) -> Result<(), String> {
         let at = self.open.iter().position(|open| id == open).ok_or("a result has no call")?;
         self.open.remove(at);
-        self.results.push(text(result).to_owned());
-        require(!text(result).is_empty(), "a result must not be empty")
+        let parts = list(result).iter().map(|part| &part["text"]).chain([result]);
+        self.results.push(parts.map(text).collect());
+        require(
+            self.results.last().is_some_and(|result| !result.is_empty()),
+            "a result must not be empty",
+        )
     }
 
     fn settled(&self) -> Result<(), String> {

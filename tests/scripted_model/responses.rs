@@ -16,7 +16,7 @@ impl Format for Responses {
         let optional = ["instructions", "stream", "store", "tools", "include", "max_output_tokens"];
         fields(request, &["model", "input"], &optional)?;
         for tool in list(&request["tools"]) {
-            fields(tool, &["type", "name", "parameters", "strict"], &["description"])?;
+            fields(tool, &["type", "name", "parameters"], &["description", "strict"])?;
             check_tool(&tool["name"], &tool["parameters"])?;
         }
         let (items, mut pairing) = (list(&request["input"]), Pairing::default());

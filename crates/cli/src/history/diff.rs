@@ -32,39 +32,39 @@ pub struct DiffArgs {
     #[arg(long, conflicts_with = "from")]
     turn: bool,
     #[command(flatten)]
-    detail: Detail,
-    #[command(flatten)]
-    paging: Paging,
-    #[command(flatten)]
-    whose: Whose,
+    view: View,
 }
 
-/// How much a patch says.
+/// The flags of all that shows a patch.
 #[derive(clap::Args)]
-pub struct Detail {
+pub struct View {
     /// Count each file's changed lines, and leave out the patch
     #[arg(long)]
     pub stat: bool,
     /// Include .git and ignored files
     #[arg(long)]
     pub all: bool,
+    #[command(flatten)]
+    pub paging: Paging,
+    #[command(flatten)]
+    pub whose: Whose,
 }
 
-impl Detail {
+impl View {
     pub fn query(&self, range: DiffRange, paths: &[OsText]) -> DiffQuery {
         DiffQuery { range, paths: paths.to_vec(), all: self.all, stat: self.stat }
     }
 }
 
 pub async fn diff(app: &App, args: DiffArgs) -> Result<()> {
-    let timeline = args.whose.open(app).await?;
+    let timeline = args.view.whose.open(app).await?;
     let last_word = args.to.clone().or(args.from.clone());
     let range = match args.from {
         Some(from) => DiffRange::Between(from, args.to),
         None if args.turn => DiffRange::Of(Selection::LastTurn),
         None => DiffRange::Of(Selection::LastStep),
     };
-    let query = args.detail.query(range, &timeline.paths(&args.paths)?);
+    let query = args.view.query(range, &timeline.paths(&args.paths)?);
     let done = if app.json {
         collect(&*timeline.history, &query).await.and_then(|files| ui::json(&files))
     } else {
@@ -75,7 +75,7 @@ pub async fn diff(app: &App, args: DiffArgs) -> Result<()> {
             }
             Ok(())
         };
-        args.paging.page(page).await
+        args.view.paging.page(page).await
     };
     done.map_err(|error| timeline.explain(error, last_word.as_deref()))
 }

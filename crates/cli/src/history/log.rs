@@ -10,9 +10,8 @@ use sandbar::{
 use serde_json::{Value, json};
 
 use super::{
-    Whose,
-    diff::{self, Detail},
-    page::{Page, Paging},
+    diff::{self, View},
+    page::Page,
     time,
 };
 use crate::{
@@ -43,11 +42,7 @@ pub struct LogArgs {
     #[arg(short, long)]
     patch: bool,
     #[command(flatten)]
-    detail: Detail,
-    #[command(flatten)]
-    paging: Paging,
-    #[command(flatten)]
-    whose: Whose,
+    view: View,
 }
 
 #[derive(clap::Args)]
@@ -58,19 +53,15 @@ pub struct ShowArgs {
     #[arg(last = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
-    detail: Detail,
-    #[command(flatten)]
-    paging: Paging,
-    #[command(flatten)]
-    whose: Whose,
+    view: View,
 }
 
 pub async fn log(app: &App, args: LogArgs) -> Result<()> {
-    let timeline = args.whose.open(app).await?;
+    let timeline = args.view.whose.open(app).await?;
     let (history, paths) = (&*timeline.history, timeline.paths(&args.paths)?);
     let query = LogQuery { limit: args.max_count, since: args.since, paths, files: 0 };
     let patch_of = |entry: &Entry| {
-        (args.patch || args.detail.stat).then(|| patch_query(entry, &args.detail, &query.paths))
+        (args.patch || args.view.stat).then(|| patch_query(entry, &args.view, &query.paths))
     };
     if app.json {
         let mut entries = Vec::new();
@@ -110,22 +101,22 @@ pub async fn log(app: &App, args: LogArgs) -> Result<()> {
                 (entries.last().map(|entry| entry.id.clone()), limit.saturating_mul(10));
         }
     };
-    args.paging.page(write).await
+    args.view.paging.page(write).await
 }
 
 pub async fn show(app: &App, args: ShowArgs) -> Result<()> {
-    let timeline = args.whose.open(app).await?;
+    let timeline = args.view.whose.open(app).await?;
     let history = &*timeline.history;
     let entry = history.entry(&args.id).await?;
-    let patch = patch_query(&entry, &args.detail, &timeline.paths(&args.paths)?);
+    let patch = patch_query(&entry, &args.view, &timeline.paths(&args.paths)?);
     if app.json {
         return ui::json(&to_json(history, &entry, Some(patch)).await?);
     }
-    args.paging.page(async |page| write_whole(page, history, &entry, &patch).await).await
+    args.view.paging.page(async |page| write_whole(page, history, &entry, &patch).await).await
 }
 
-fn patch_query(entry: &Entry, detail: &Detail, paths: &[OsText]) -> DiffQuery {
-    detail.query(DiffRange::Of(Selection::Entry(entry.id.to_string())), paths)
+fn patch_query(entry: &Entry, view: &View, paths: &[OsText]) -> DiffQuery {
+    view.query(DiffRange::Of(Selection::Entry(entry.id.to_string())), paths)
 }
 
 async fn to_json(history: &dyn History, entry: &Entry, patch: Option<DiffQuery>) -> Result<Value> {

@@ -75,12 +75,29 @@ struct Chunks {
     /// The reasoning, under the names that it came by.
     reasoning: Map<String, Value>,
     details: Vec<Value>,
+    thinking_blocks: Vec<Value>,
+    /// The text of a thinking block that is not yet signed.
+    unsigned: String,
     stop: Option<Stop>,
     usage: Usage,
     done: bool,
 }
 
 impl Chunks {
+    /// LiteLLM streams Anthropic's thinking as pieces, and a signature ends each block.
+    fn add_thinking(&mut self, piece: &Value) {
+        self.unsigned += string(&piece["thinking"]);
+        let block = match (string(&piece["signature"]), piece["data"].as_str()) {
+            (_, Some(data)) => json!({"type": "redacted_thinking", "data": data}),
+            ("", _) => return,
+            (signature, _) => {
+                json!({"type": "thinking", "thinking": self.unsigned, "signature": signature})
+            }
+        };
+        self.unsigned.clear();
+        self.thinking_blocks.push(block);
+    }
+
     /// OpenRouter streams a block of reasoning as pieces with one index, and signs the last.
     fn add_detail(&mut self, detail: &Value) {
         let Some(fields) = detail.as_object() else { return };
@@ -114,6 +131,7 @@ impl Reader for Chunks {
             watch(Progress::Thinking(thought));
         }
         list(&delta["reasoning_details"]).iter().for_each(|detail| self.add_detail(detail));
+        list(&delta["thinking_blocks"]).iter().for_each(|piece| self.add_thinking(piece));
         let parts = list(&delta["content"]).iter().map(|part| &part["text"]);
         for text in parts.chain([&delta["content"], &delta["refusal"]]).map(string) {
             if !text.is_empty() {
@@ -150,8 +168,10 @@ impl Reader for Chunks {
         for (name, thoughts) in self.reasoning {
             message[name] = thoughts;
         }
-        if !self.details.is_empty() {
-            message["reasoning_details"] = self.details.into();
+        let blocks =
+            [("reasoning_details", self.details), ("thinking_blocks", self.thinking_blocks)];
+        for (name, blocks) in blocks.into_iter().filter(|(_, blocks)| !blocks.is_empty()) {
+            message[name] = blocks.into();
         }
         for (at, extra) in extras.into_iter().enumerate().filter(|(_, extra)| !extra.is_null()) {
             message["tool_calls"][at]["extra_content"] = extra;
@@ -184,6 +204,19 @@ mod tests {
         assert_eq!(message["reasoning_details"], whole);
         assert_eq!(message["reasoning"], "ab");
         assert_eq!(message["tool_calls"][0]["extra_content"], 7);
+    }
+
+    #[test]
+    fn thinking_blocks_go_back_only_once_they_are_signed() {
+        let pieces = [("a", ""), ("b", ""), ("", "s"), ("cut", "")].map(|(thinking, signature)| {
+            let piece = json!({"type": "thinking", "thinking": thinking, "signature": signature});
+            chunk(json!({"thinking_blocks": [piece]}), Some("length"))
+        });
+        let message = &read_all(&Chat, &pieces).unwrap().native.unwrap().items[0];
+        assert_eq!(
+            message["thinking_blocks"],
+            json!([{"type": "thinking", "thinking": "ab", "signature": "s"}])
+        );
     }
 
     #[test]
