@@ -99,6 +99,18 @@ impl Reader for Events {
             }
             "failed" => return Err(Failure::transient("its reply failed")),
             end @ ("completed" | "incomplete") => {
+                // LiteLLM gives the encrypted reasoning only here.
+                for whole in list(&response["output"])
+                    .iter()
+                    .filter(|it| it["encrypted_content"].is_string())
+                {
+                    let lacks_it = |item: &&mut Value| {
+                        item["id"] == whole["id"] && item["encrypted_content"].is_null()
+                    };
+                    if let Some(item) = self.items.values_mut().find(lacks_it) {
+                        item["encrypted_content"] = whole["encrypted_content"].clone();
+                    }
+                }
                 let tokens = |name| response["usage"][name].as_u64().unwrap_or(0);
                 self.usage = Usage {
                     input_tokens: tokens("input_tokens"),
@@ -152,6 +164,17 @@ impl Reader for Events {
 #[cfg(test)]
 mod tests {
     use super::{super::read_all, *};
+
+    #[test]
+    fn encrypted_reasoning_may_come_only_at_the_end() {
+        let sealed = json!({"type": "reasoning", "id": "rs_1", "encrypted_content": "x"});
+        let events = [
+            json!({"type": "response.output_item.done", "output_index": 0, "item": {"type": "reasoning", "id": "rs_1"}}),
+            json!({"type": "response.output_item.done", "output_index": 1, "item": {"type": "message"}}),
+            json!({"type": "response.completed", "response": {"output": [sealed]}}),
+        ];
+        assert_eq!(read_all(&Responses, &events).unwrap().native.unwrap().items[0], sealed);
+    }
 
     #[test]
     fn reasoning_goes_back_only_if_it_is_whole_and_led_somewhere() {
