@@ -42,7 +42,9 @@ impl Server {
                 let mut lines =
                     BufReader::new(client.try_clone().unwrap()).lines().map_while(Result::ok);
                 while let Some(first) = lines.next() {
-                    lines.by_ref().take_while(|line| !line.is_empty()).for_each(drop);
+                    let headers = lines.by_ref().take_while(|line| !line.is_empty());
+                    let hosts = headers.filter(|line| line.to_lowercase().starts_with("host:"));
+                    assert_eq!(hosts.count(), 1, "a strict server would answer 400");
                     requests.lock().unwrap().push(first.clone());
                     if !first.starts_with("CONNECT") {
                         let _ =

@@ -1,9 +1,9 @@
 //! The HTTP proxy. It checks the host of every request, and never ends TLS.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, io, sync::Arc};
 
 use axum::{body::Body, response::IntoResponse};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
+use http::{HeaderMap, Method, Request, Response, StatusCode, header};
 use hyper::{body::Incoming, ext::ReasonPhrase, service::service_fn};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
@@ -51,7 +51,7 @@ async fn forward(egress: &Egress, mut request: Request<Incoming>) -> Result<Resp
     let route = egress.route_to(&host, "http").await?;
     // The URL was checked, so it is what names the site, whatever the header said.
     let site = host.with_port(request.uri().port_u16()).to_string();
-    request.headers_mut().extend(HeaderValue::try_from(site).ok().map(|site| (header::HOST, site)));
+    request.headers_mut().insert(header::HOST, site.parse().map_err(io::Error::other)?);
     strip(request.headers_mut());
     let mut response = route.send(request.map(Body::new)).await?;
     strip(response.headers_mut());
