@@ -1,11 +1,12 @@
 //! The command line's own contract: flags, settings, output and exit codes.
 
+mod refusal;
 mod settings;
 mod usage;
 
 use crate::harness::Case;
 
 pub fn cases() -> Vec<Case> {
-    let lists = [settings::cases(), usage::cases()];
+    let lists = [refusal::cases(), settings::cases(), usage::cases()];
     lists.into_iter().flat_map(|list| list.0).collect()
 }
