@@ -245,7 +245,7 @@ fn a_directory_on_the_path_brings_no_secret_along(world: &World) {
     world.host("cd; chmod +x app/bin/tool .ssh/id_rsa; ln -s ../app/bin/tool ../.ssh/id_rsa ../notes ~ bin");
     let _agent = UnixListener::bind(world.home.join("bin/agent")).unwrap();
 
-    let script = format!("tool; find ~ -type s; {}", search(world));
+    let script = format!("tool; test -S ~/bin/agent && echo socket; {}", search(world));
     let path = format!(
         "{0}:{0}/.ssh:{0}/bin:{1}:/usr/bin:/bin",
         world.home.display(),

@@ -34,9 +34,14 @@ fn job(world: &World, sandbox: &str) -> u32 {
     let sleep = world.long_sleep();
     world.run(&format!("exec --sandbox-id {sandbox} --detach -- {sleep}")).ok();
     let line = sleep.replace(' ', "\0") + "\0";
-    let mut processes = fs::read_dir("/proc").unwrap().flatten();
-    let found = processes
-        .find(|entry| fs::read(entry.path().join("cmdline")).is_ok_and(|l| l == line.as_bytes()));
+    let mut found = None;
+    wait_until("the job runs", || {
+        let mut processes = fs::read_dir("/proc").unwrap().flatten();
+        found = processes.find(|entry| {
+            fs::read(entry.path().join("cmdline")).is_ok_and(|read| read == line.as_bytes())
+        });
+        found.is_some()
+    });
     found.unwrap().file_name().to_str().unwrap().parse().unwrap()
 }
 

@@ -4,9 +4,12 @@
 //! anywhere at the next start. Every path that a plan borrows is found here, a link at a time.
 
 use std::{
+    cell::RefCell,
+    collections::HashMap,
+    ffi::OsString,
     fs::{self, File},
     io::Read,
-    os::unix::fs::OpenOptionsExt,
+    os::unix::{ffi::OsStrExt, fs::OpenOptionsExt},
     path::{Component, Path, PathBuf},
 };
 
@@ -75,6 +78,8 @@ pub(crate) struct Bounds {
     writable: Vec<PathBuf>,
     sealed: Vec<PathBuf>,
     mixed: Vec<PathBuf>,
+    /// Most paths start alike, so each part is looked at once.
+    links: RefCell<HashMap<OsString, Result<PathBuf, Errno>>>,
 }
 
 impl Bounds {
@@ -83,6 +88,7 @@ impl Bounds {
         let mut bounds = Self {
             home: None,
             hidden: Vec::new(),
+            links: RefCell::default(),
             writable: git_dir.chain([launch.workspace.root.clone()]).collect(),
             sealed: SEALED.iter().map(PathBuf::from).collect(),
             mixed: MIXED.iter().map(PathBuf::from).collect(),
@@ -100,7 +106,10 @@ impl Bounds {
         let named = MIXED_VARIABLES.iter().filter_map(|name| host.path(name));
         let mixed: Vec<_> = in_home(MIXED_IN_HOME).chain(named).map(real).collect();
         let own = launch.hidden.iter().chain([&launch.state_dir, &launch.cache_dir]);
-        bounds.hidden = own.cloned().map(real).collect();
+        let mut hidden: Vec<_> = own.cloned().map(real).collect();
+        hidden.sort();
+        hidden.dedup_by(|inner, outer| inner.starts_with(outer));
+        bounds.hidden = hidden;
         bounds.sealed.extend(sealed);
         bounds.mixed.extend(mixed);
         Self { home, ..bounds }
@@ -127,34 +136,45 @@ impl Bounds {
                 Component::ParentDir => drop(walked.pop()),
                 _ => continue,
             }
-            if self.writable.contains(&walked) {
+            let is_among = |paths: &[PathBuf]| paths.iter().any(|path| within(&walked, path));
+            if is_among(&self.writable) {
                 return Err(Lost::Workspace(walked.join(rest).components().collect()));
             }
-            if self.hidden.contains(&walked) {
+            if is_among(&self.hidden) {
                 return Err(Lost::Hidden);
             }
-            match fs::read_link(&walked).map_err(|error| Errno::from_io_error(&error)) {
+            match self.read_link(&walked) {
                 Ok(target) => {
                     walked.pop();
                     return Ok((walked.join(target).join(rest).components().collect(), true));
                 }
-                Err(Some(Errno::INVAL)) => {}
-                Err(errno) => return Err(Lost::Missing(errno.unwrap_or(Errno::NOENT))),
+                Err(Errno::INVAL) => {}
+                Err(errno) => return Err(Lost::Missing(errno)),
             }
         }
         Ok((walked, false))
+    }
+
+    fn read_link(&self, path: &Path) -> Result<PathBuf, Errno> {
+        if let Some(known) = self.links.borrow().get(path.as_os_str()) {
+            return known.clone();
+        }
+        let target = fs::read_link(path)
+            .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::NOENT));
+        self.links.borrow_mut().insert(path.into(), target.clone());
+        target
     }
 
     /// Finds something that may be shown although the user did not ask for it.
     pub fn borrow(&self, path: &Path) -> Option<Found> {
         let found = self.find(path).ok().filter(|_| path.is_absolute())?;
         let mut never_whole = self.sealed.iter().chain(&self.mixed).chain(&self.writable);
-        let too_wide = never_whole.any(|inner| inner.starts_with(&found.real));
+        let too_wide = never_whole.any(|inner| within(inner, &found.real));
         (!too_wide && !self.is_sealed(&found.real)).then_some(found)
     }
 
     fn is_sealed(&self, real: &Path) -> bool {
-        self.sealed.iter().any(|sealed| real.starts_with(sealed))
+        self.sealed.iter().any(|sealed| within(real, sealed))
     }
 
     /// Reads one of the user's settings files, unless a command could have written it.
@@ -171,6 +191,13 @@ pub(crate) fn read_small(path: &Path) -> Option<String> {
     let mut bytes = Vec::with_capacity(size.min(MAX_SETTINGS_BYTES) as usize + 1);
     file.take(MAX_SETTINGS_BYTES).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned())
+}
+
+/// [`Path::starts_with`] for tidy, absolute paths, at a fraction of its cost.
+pub(crate) fn within(path: &Path, directory: &Path) -> bool {
+    let (path, directory) = (path.as_os_str().as_bytes(), directory.as_os_str().as_bytes());
+    let rest = path.strip_prefix(directory.strip_suffix(b"/").unwrap_or(directory));
+    rest.is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
 }
 
 /// Whether a path exists and has no link in it.

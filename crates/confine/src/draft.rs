@@ -11,7 +11,7 @@ use sandbar_core::{Context, Launch, Result};
 
 use crate::{
     Base, Content, Host, Plan, Step,
-    bounds::{Bounds, Found},
+    bounds::{Bounds, Found, within},
     scratch::Scratch,
     stage::cannot_make,
 };
@@ -110,7 +110,7 @@ impl<'a> Draft<'a> {
         let mut steps: Vec<Step> = Vec::with_capacity(self.steps.len());
         for (path, content) in self.steps {
             let step = Step { path, content };
-            let outer = steps.iter().rev().find(|outer| step.path.starts_with(&outer.path));
+            let outer = steps.iter().rev().find(|outer| within(&step.path, &outer.path));
             if outer.is_none_or(|outer| adds_to(outer, &step, &self.state_dir)) {
                 steps.push(step);
             }
@@ -125,7 +125,8 @@ impl<'a> Draft<'a> {
         let mut added = Vec::new();
         for (real, text) in &self.covers {
             let places = self.steps.iter().filter_map(|(path, content)| {
-                let rest = real.strip_prefix(content.source()?).ok()?;
+                let source = content.source().filter(|source| within(real, source))?;
+                let rest = real.strip_prefix(source).ok()?;
                 (rest != Path::new("")).then(|| path.join(rest))
             });
             // What the user named, or what has a step of its own, stays.

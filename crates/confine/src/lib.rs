@@ -28,7 +28,7 @@ use crate::draft::Draft;
 pub use crate::{
     cgroup::{Cgroups, DEFAULT_PIDS, LimitWatch},
     host::Host,
-    layers::Lease,
+    layers::{Lease, prune_layers},
     plan::{Base, Content, Layer, Plan, Right, Step, User},
     scratch::remove_tree,
     variables::chosen as chosen_variables,

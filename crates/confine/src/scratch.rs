@@ -3,10 +3,11 @@
 //! No link is followed. Whatever stands where a directory or file is wanted is replaced.
 
 use std::{
-    ffi::OsStr,
+    collections::HashMap,
+    ffi::{OsStr, OsString},
     fs::File,
     io::{self, Write},
-    os::fd::OwnedFd,
+    os::fd::{AsFd, OwnedFd},
     path::Path,
 };
 
@@ -16,46 +17,65 @@ use rustix::{
 };
 
 /// A directory on the host that belongs to a sandbox which is not running.
-pub(crate) struct Scratch(OwnedFd);
+pub(crate) struct Scratch {
+    /// The directories that have been opened, by their paths from the top.
+    open: HashMap<OsString, OwnedFd>,
+}
 
 impl Scratch {
     /// Opens `root`, whose own name commands cannot change, and makes it if need be.
     pub fn open(root: &Path) -> io::Result<Self> {
-        enter(fs::CWD, root.as_os_str()).map(Self)
+        Ok(Self { open: [(OsString::new(), enter(fs::CWD, root.as_os_str())?)].into() })
     }
 
     /// Makes a directory, and those above it.
-    pub fn directory(&self, path: &Path) -> io::Result<OwnedFd> {
-        path.iter().try_fold(self.0.try_clone()?, |parent, name| enter(&parent, name))
+    pub fn directory(&mut self, path: &Path) -> io::Result<&OwnedFd> {
+        if !self.open.contains_key(path.as_os_str()) {
+            let (above, name) = split(path)?;
+            let directory = enter(self.directory(above)?, name)?;
+            self.open.insert(path.into(), directory);
+        }
+        Ok(&self.open[path.as_os_str()])
     }
 
     /// Makes a new file, so that nothing is written through a hard link either.
-    pub fn file(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let (parent, name) = self.vacate(path)?;
+    pub fn file(&mut self, path: &Path, content: &[u8]) -> io::Result<()> {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        File::from(fs::openat(parent, name, flags, Mode::from(0o644))?).write_all(content)
+        let create =
+            |parent: &OwnedFd, name: &OsStr| fs::openat(parent, name, flags, Mode::from(0o644));
+        File::from(self.replace(path, create)?).write_all(content)
     }
 
     /// Makes a symbolic link.
-    pub fn link(&self, path: &Path, target: &Path) -> io::Result<()> {
-        let (parent, name) = self.vacate(path)?;
-        Ok(fs::symlinkat(target, parent, name)?)
+    pub fn link(&mut self, path: &Path, target: &Path) -> io::Result<()> {
+        self.replace(path, |parent, name| fs::symlinkat(target, parent, name))
     }
 
-    fn vacate<'a>(&self, path: &'a Path) -> io::Result<(OwnedFd, &'a OsStr)> {
-        let (above, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+    fn replace<T>(
+        &mut self,
+        path: &Path,
+        create: impl Fn(&OwnedFd, &OsStr) -> Result<T, Errno>,
+    ) -> io::Result<T> {
+        let (above, name) = split(path)?;
         let parent = self.directory(above)?;
-        match fs::unlinkat(&parent, name, AtFlags::empty()) {
-            Ok(()) | Err(Errno::NOENT) => {}
+        match create(parent, name) {
+            Err(Errno::EXIST) => {}
+            created => return Ok(created?),
+        }
+        match fs::unlinkat(parent, name, AtFlags::empty()) {
             Err(Errno::ISDIR) => {
                 let mut aside = name.to_owned();
-                aside.push(format!(".{}", fs::statat(&parent, name, AtFlags::empty())?.st_ino));
-                fs::renameat(&parent, name, &parent, aside)?;
+                aside.push(format!(".{}", fs::statat(parent, name, AtFlags::empty())?.st_ino));
+                fs::renameat(parent, name, parent, aside)?;
             }
-            Err(error) => return Err(error.into()),
+            removed => removed?,
         }
-        Ok((parent, name))
+        Ok(create(parent, name)?)
     }
+}
+
+fn split(path: &Path) -> Result<(&Path, &OsStr), Errno> {
+    path.parent().zip(path.file_name()).ok_or(Errno::INVAL)
 }
 
 /// Removes a tree that a sandbox or an overlay has written, even the directories that it locked.
@@ -87,7 +107,7 @@ fn unlock(top: &Path) -> io::Result<()> {
     Ok(())
 }
 
-fn enter(parent: impl std::os::fd::AsFd + Copy, name: &OsStr) -> io::Result<OwnedFd> {
+fn enter(parent: impl AsFd + Copy, name: &OsStr) -> io::Result<OwnedFd> {
     let create = || fs::mkdirat(parent, name, Mode::from(0o755));
     match fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW) {
         Ok(found) if FileType::from_raw_mode(found.st_mode) != FileType::Directory => {

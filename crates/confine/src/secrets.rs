@@ -29,7 +29,10 @@ const MAX_ENTRIES: usize = 1024;
 /// Hides the settings of a toolchain that is shown whole.
 pub(crate) fn hide_in_installation(draft: &mut Draft, root: &Path) {
     for name in IN_INSTALLATIONS {
-        draft.hide(root.join(name));
+        let path = root.join(name);
+        if path.exists() {
+            draft.hide(path);
+        }
     }
     // Maven does not start if this is empty.
     let maven = root.join("conf/settings.xml");

@@ -8,7 +8,7 @@ use std::{
 
 use sandbar_core::{Context, OsText, Result};
 
-use crate::{Base, Content, Plan, Step, remove_tree, scratch::Scratch};
+use crate::{Base, Content, Plan, Step, bounds::within, remove_tree, scratch::Scratch};
 
 impl Plan {
     /// Writes into `root` all that lies in no mount: files, links, and points to mount on.
@@ -26,9 +26,10 @@ impl Plan {
         };
         let is_top_link =
             |step: &Step| matches!(step.content, Content::Link(_)) && step.path.iter().count() == 2;
-        let (mut mounts, loose): (Vec<_>, Vec<_>) =
-            self.steps.iter().cloned().partition(|step| step.content.source().is_some());
-        let loose = loose.iter().filter(|step| self.holder(step).is_none());
+        let (mounts, loose): (Vec<_>, Vec<_>) =
+            self.steps.iter().partition(|step| step.content.source().is_some());
+        let mut mounts: Vec<Step> = mounts.into_iter().cloned().collect();
+        let loose = loose.into_iter().filter(|step| self.holder(step).is_none());
         let (links, files): (Vec<_>, Vec<_>) = loose.partition(|step| is_top_link(step));
         let units: BTreeSet<PathBuf> = files.into_iter().map(unit).collect();
 
@@ -70,16 +71,22 @@ impl Plan {
         let texts =
             kept.then(|| format!("{:?}", Vec::from_iter(self.steps.iter().filter(is_text))));
         let unchanged = kept && fs::read_to_string(&record).ok() == texts;
-        for step in &self.steps {
-            if let Some(holder) = self.holder(step)
-                && let Some(source) = holder.content.source()
-                && source.starts_with(state_dir)
-                && let Ok(inside) = step.path.strip_prefix(&holder.path)
-                && !(unchanged && is_text(&step) && source.join(inside).exists())
-            {
-                Scratch::open(source)
-                    .and_then(|scratch| put(&scratch, inside, &step.content))
-                    .context(|| cannot_make(&step.path))?;
+        for holder in &self.steps {
+            let Some(source) = holder.content.source().filter(|path| within(path, state_dir))
+            else {
+                continue;
+            };
+            let held = self.steps.iter().filter(|step| within(&step.path, &holder.path));
+            let mut held = held.filter(|step| self.holder(step) == Some(holder)).peekable();
+            if held.peek().is_none() {
+                continue;
+            }
+            let mut scratch = Scratch::open(source).context(|| cannot_make(&holder.path))?;
+            for step in held {
+                let inside = step.path.strip_prefix(&holder.path).unwrap_or(&step.path);
+                if !(unchanged && is_text(&step) && source.join(inside).exists()) {
+                    put(&mut scratch, inside, &step.content).context(|| cannot_make(&step.path))?;
+                }
             }
         }
         match texts {
@@ -89,9 +96,9 @@ impl Plan {
     }
 
     fn stage_where(&self, root: &Path, wanted: impl Fn(&Step) -> bool) -> Result<()> {
-        let scratch = Scratch::open(root).context(|| cannot_make(root))?;
+        let mut scratch = Scratch::open(root).context(|| cannot_make(root))?;
         for step in self.steps.iter().filter(|step| wanted(step) && self.holder(step).is_none()) {
-            put(&scratch, &relative(&step.path), &step.content)
+            put(&mut scratch, &relative(&step.path), &step.content)
                 .context(|| cannot_make(&step.path))?;
         }
         Ok(())
@@ -99,14 +106,14 @@ impl Plan {
 
     /// The innermost mount that `step` lies in.
     fn holder(&self, step: &Step) -> Option<&Step> {
-        step.path.ancestors().skip(1).find_map(|above| {
-            let index = self.steps.binary_search_by(|step| step.path.as_path().cmp(above)).ok()?;
-            Some(&self.steps[index]).filter(|step| step.content.source().is_some())
-        })
+        let mounts = self.steps.iter().rev().filter(|outer| outer.content.source().is_some());
+        mounts
+            .filter(|outer| outer.path.as_os_str() != step.path.as_os_str())
+            .find(|outer| within(&step.path, &outer.path))
     }
 }
 
-fn put(scratch: &Scratch, path: &Path, content: &Content) -> io::Result<()> {
+fn put(scratch: &mut Scratch, path: &Path, content: &Content) -> io::Result<()> {
     match content {
         Content::Link(target) => scratch.link(path, target),
         Content::Copy(source) => scratch.file(path, &fs::read(source)?),

@@ -186,7 +186,13 @@ impl Site {
                 removed.push(record.id);
             }
         }
-        Ok(removed)
+        let (caches, unused) =
+            (self.home.cache.clone(), if only_expired { EXPIRY } else { Duration::ZERO });
+        blocking(move || {
+            sandbar_confine::prune_layers(&caches, unused);
+            Ok(removed)
+        })
+        .await
     }
 }
 

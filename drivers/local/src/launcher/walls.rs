@@ -22,18 +22,19 @@ pub fn raise(groups: &Groups, plan: impl FnOnce() -> Result<Plan>) -> Result<Mou
     let program = std::env::current_exe()
         .and_then(|path| Mount::bind(path, READ_ONLY))
         .context(|| "cannot mount Sandbar's own program")?;
-
-    let plan = plan()?;
-    root.fill(&plan)?;
     groups.join()?;
     if !groups.count_processes {
         cap_processes().context(|| "cannot limit the number of processes")?;
     }
-    root.enter().context(|| "cannot change to the sandbox's root").map_err(refused)?;
-    identity::keep_only(&plan.rights).context(|| "cannot give up capabilities")?;
     filter::install().map_err(|error| {
         ErrorKind::Unsupported.error(format!("cannot filter system calls: {error}"))
     })?;
+
+    // All that needs no plan has been done while the driver was making it.
+    let plan = plan()?;
+    root.fill(&plan)?;
+    root.enter().context(|| "cannot change to the sandbox's root").map_err(refused)?;
+    identity::keep_only(&plan.rights).context(|| "cannot give up capabilities")?;
     Ok(program)
 }
 
