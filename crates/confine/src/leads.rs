@@ -58,8 +58,9 @@ fn scan(draft: &Draft, directory: &Path) -> Vec<PathBuf> {
         let near = |path: &Path| {
             is_system(path) || path.starts_with(ALTERNATIVES) || path.starts_with(directory)
         };
+        // What is missing today may be there tomorrow.
         let found = draft.bounds.find(path);
-        found.map_or(true, |found| near(&found.real) && found.aliases.iter().all(|path| near(path)))
+        found.is_ok_and(|found| near(&found.real) && found.aliases.iter().all(|path| near(path)))
     };
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
     let leading = entries.filter(|entry| match entry.file_type() {

@@ -59,10 +59,12 @@ pub(crate) fn hide_among_programs(draft: &mut Draft, directory: &Path) {
     }
 }
 
-/// Among a program's libraries, which may be many, hides sockets and the files of a project.
+/// Among a program's libraries, which may be many, hides sockets, keys and a project's own files.
 pub(crate) fn hide_among_libraries(draft: &mut Draft, directory: &Path) {
     hide_where(draft, directory, |entry, _| {
-        [".env", ".git", ".netrc", ".npmrc"].iter().any(|name| entry.file_name() == *name)
+        let name = entry.file_name();
+        [".env", ".git", ".netrc", ".npmrc"].iter().any(|secret| name == *secret)
+            || Path::new(&name).extension().is_some_and(|extension| extension == "key")
     });
 }
 
