@@ -10,6 +10,7 @@ pub fn cases() -> Cases {
     cases![
         the_log_reads_as_a_story,
         no_escape_code_reaches_the_terminal,
+        a_step_with_no_patch_says_what_it_changed,
         only_what_outgrows_the_screen_is_paged,
         a_long_log_lists_every_entry_once,
     ]
@@ -66,6 +67,18 @@ fn no_escape_code_reaches_the_terminal(world: &World) {
     world.run("diff").ok().shows(&format!("+{code}\n"));
 }
 
+fn a_step_with_no_patch_says_what_it_changed(world: &World) {
+    world.write(".gitignore", ".env\n");
+    world.sh("echo KEY=1 > .env").ok();
+    world.run("diff").ok().prints("").says("--all");
+    world.run(&format!("show {}", id(world, 0))).ok().shows("+ .env");
+    world.sh("mkdir empty").ok();
+    world.run("diff").ok().prints("").quietly();
+    for words in ["log -n 1", &format!("show {}", id(world, 0)), "undo"] {
+        world.run(words).ok().shows("directories");
+    }
+}
+
 fn only_what_outgrows_the_screen_is_paged(world: &World) {
     world.sh("seq 20000 > numbers").ok();
     let paged = on_terminal(world, "diff");
@@ -84,7 +97,13 @@ fn a_long_log_lists_every_entry_once(world: &World) {
     let ids: Vec<_> =
         world.log().iter().map(|entry| entry["id"].as_str().unwrap().to_owned()).collect();
     assert_eq!(
-        world.run("log").ok().stdout.lines().map(|line| &line[..12]).collect::<Vec<_>>(),
+        world
+            .run("log")
+            .ok()
+            .stdout
+            .lines()
+            .filter_map(|line| line.split(' ').next().filter(|id| !id.is_empty()))
+            .collect::<Vec<_>>(),
         ids
     );
 }

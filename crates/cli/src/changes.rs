@@ -5,6 +5,8 @@ use sandbar::{Change, ChangeCounts, ChangeKind, text};
 
 use crate::ui::{DIM, GREEN, RED, YELLOW};
 
+/// What is left for an entry to have changed, if it has no file to name.
+pub const NO_FILE: &str = "no file; at most directories or git's index";
 const BAR_WIDTH: u64 = 30;
 /// Longer names push their own counts aside, not everyone's.
 const MAX_NAME_WIDTH: usize = 50;
@@ -42,6 +44,7 @@ pub fn brief(files: &[Change], all: ChangeCounts, git: bool, most: usize) -> Vec
         lines.push(format!("{DIM}… {more}{}{DIM:#}", counts(all)));
     }
     lines.extend(git.then(|| format!("{YELLOW}~{YELLOW:#} {DIM}git's history or state{DIM:#}")));
+    lines.extend(lines.is_empty().then(|| format!("{DIM}{NO_FILE}{DIM:#}")));
     lines
 }
 

@@ -69,9 +69,19 @@ pub async fn diff(app: &App, args: DiffArgs) -> Result<()> {
         collect(&*timeline.history, &query).await.and_then(|files| ui::json(&files))
     } else {
         let page = async |page: &mut Page| {
-            if !write(page, &*timeline.history, &query).await? && page.is_shown {
-                let hidden = if query.all { "" } else { "; --all includes .git and ignored files" };
-                ui::aside(format_args!("{DIM}no differences{hidden}{DIM:#}"));
+            if write(page, &*timeline.history, &query).await? {
+                return Ok(());
+            }
+            let all = DiffQuery { all: true, stat: true, ..query.clone() };
+            match timeline.history.diff(&all).await?.try_next().await? {
+                Some(_) if query.all => {
+                    ui::note("only permissions differ, which a patch cannot hold")
+                }
+                Some(_) => ui::note(
+                    "only ignored files, .git or permissions differ; --all includes the first two",
+                ),
+                None if page.is_shown => ui::aside(format_args!("{DIM}no differences{DIM:#}")),
+                None => {}
             }
             Ok(())
         };

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use sandbar::{
-    DiffQuery, DiffRange, Ending, Entry, EntryKind, History, LogQuery, OsText, Result, Selection,
-    text,
+    ChangeCounts, DiffQuery, DiffRange, Ending, Entry, EntryKind, History, LogQuery, OsText,
+    Result, Selection, text,
 };
 use serde_json::{Value, json};
 
@@ -156,6 +156,9 @@ fn write_brief(page: &mut Page, entry: &Entry) -> Result<()> {
     let title = title(entry, page.width.saturating_sub(taken + 10).max(20));
     let (id, ago) = (&entry.id, time::ago(entry.time));
     page.line(format!("{YELLOW}{id}{YELLOW:#}  {DIM}{ago:10}{DIM:#}  {title}{failure}{flags}"))?;
+    if entry.kind == EntryKind::Manual {
+        return Ok(());
+    }
     let files = changes::brief(&entry.files, entry.changes, entry.git, FILES);
     files.iter().try_for_each(|line| page.line(format!("{INDENT}{line}")))
 }
@@ -173,12 +176,15 @@ async fn write_whole(
         kind.as_str().unwrap_or_default(),
         entry.id
     ))?;
+    let has_no_file =
+        entry.kind != EntryKind::Manual && !entry.git && entry.changes == ChangeCounts::default();
     let facts = [
         ("time", Some(format!("{} ({})", time::exact(entry.time), time::ago(entry.time)))),
         ("sandbox", entry.sandbox.as_ref().map(ToString::to_string)),
         ("session", entry.session.as_ref().map(ToString::to_string)),
         ("ended", entry.ending.map(|ending| ending.to_string())),
         ("changed", Some(changes::counts(entry.changes)).filter(|counts| !counts.is_empty())),
+        ("changed", has_no_file.then(|| changes::NO_FILE.into())),
         ("git", entry.git.then(|| "its history or state changed".into())),
         (
             "shared",

@@ -17,8 +17,8 @@ use crate::{
     ui::{self, DIM, RED, YELLOW},
 };
 
-/// How many files a terminal is shown. A pipe or a dry run gets them all.
-const FILES: usize = 20;
+/// How many entries and files a terminal is shown. A pipe or a dry run gets them all.
+const LISTED: usize = 20;
 
 #[derive(clap::Args)]
 pub struct UndoArgs {
@@ -129,26 +129,25 @@ fn describe(rewind: &Rewind, rewound: &Rewound, dry_run: bool) -> Vec<String> {
         Rewind::Restore { .. } => ["Restored the state before", "Would restore the state before"],
     };
     let verb = if dry_run { would } else { did };
-    let targets = rewound.targets.iter().map(|target| match (rewind, target.kind) {
+    let most = if dry_run || !io::stdout().is_terminal() { usize::MAX } else { LISTED };
+    let targets = rewound.targets.iter().take(most).map(|target| match (rewind, target.kind) {
         // An undo's label names what it took back, which is what is done again.
         (Rewind::Redo, EntryKind::Undo) => {
             format!("{verb} {}", changes::headline(&target.label, 72))
         }
         _ => format!("{verb} {YELLOW}{}{YELLOW:#} {}", target.id, title(target, 60)),
     });
+    let rest = rewound.targets.len().saturating_sub(most);
+    let targets = targets.chain((rest > 0).then(|| format!("{DIM}… and {rest} more{DIM:#}")));
     let count = |kind| rewound.files.iter().filter(|file| file.kind == kind).count() as u64;
     let [added, modified, deleted] =
         [ChangeKind::Added, ChangeKind::Modified, ChangeKind::Deleted].map(count);
-    let most = if dry_run || !io::stdout().is_terminal() { usize::MAX } else { FILES };
-    let mut files = changes::brief(
+    let files = changes::brief(
         &rewound.files,
         ChangeCounts { added, modified, deleted },
         rewound.git,
         most,
     );
-    if files.is_empty() {
-        files.push(format!("{DIM}no file changed{DIM:#}"));
-    }
     let conflicts = rewound.conflicts.iter().map(|path| format!("{RED}conflict:{RED:#} {path}"));
     targets.chain(files.iter().map(|line| format!("  {line}"))).chain(conflicts).collect()
 }
