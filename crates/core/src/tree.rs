@@ -12,14 +12,23 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Result, TreePath};
 
+/// Whose a file is. Only root's checkpoints say, and only where it is not the workspace's owner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owner {
+    /// The user's number.
+    pub user: u32,
+    /// The group's number.
+    pub group: u32,
+}
+
 /// What is at a path. A mode is the twelve permission bits.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the fields say it all")]
 pub enum Item {
     /// A regular file.
-    File { mode: u32, size: u64 },
+    File { mode: u32, owner: Option<Owner>, size: u64 },
     /// A directory.
-    Directory { mode: u32 },
+    Directory { mode: u32, owner: Option<Owner> },
     /// A symbolic link.
     Link { target: Vec<u8> },
     /// A named pipe.

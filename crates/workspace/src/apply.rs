@@ -17,7 +17,9 @@ use rustix::{
     fs::{self, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, Stat, Uid},
     io::Errno,
 };
-use sandbar_core::{Applied, Content, Context, DiskWrite, Edit, Item, Result, TreePath, Tripwire};
+use sandbar_core::{
+    Applied, Content, Context, DiskWrite, Edit, Item, Owner, Result, TreePath, Tripwire,
+};
 
 use crate::{
     roots::{Access, Roots, absent_if_gone, as_path, chmod},
@@ -109,17 +111,10 @@ impl Rewrite<'_> {
 
     fn make(&self, staged: &Staged) -> io::Result<()> {
         let edit = &self.edits[staged.edit];
-        let (parent, owner) = self.parent(&staged.path)?;
+        let (parent, _) = self.parent(&staged.path)?;
         let name = staged.path.name();
         self.tripwire.pass(DiskWrite::Write(as_path(staged.path.as_bytes())))?;
-        // What root puts in somebody's directory should be theirs.
-        let give = || {
-            if !self.roots.is_superuser() || owner.st_uid == 0 {
-                return Ok(());
-            }
-            let (user, group) = (Uid::from_raw(owner.st_uid), Gid::from_raw(owner.st_gid));
-            fs::chownat(&parent, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW)
-        };
+        let give = || self.give(parent.as_fd(), name, &edit.after);
         let flags = OFlags::NOFOLLOW | OFlags::CLOEXEC;
         match &edit.after {
             Some(Item::File { mode, .. }) => {
@@ -128,7 +123,7 @@ impl Rewrite<'_> {
                 let mut writer = SparseWriter::new(&file);
                 self.content.write(staged.edit, &mut writer)?;
                 writer.flush()?;
-                give()?;
+                give();
                 fs::fchmod(&file, Mode::from_raw_mode(*mode))?;
                 if edit.before.is_some() && self.edits.len() <= MAX_SYNCED {
                     self.tripwire.pass(DiskWrite::Sync(as_path(staged.path.as_bytes())))?;
@@ -136,19 +131,33 @@ impl Rewrite<'_> {
                 }
             }
             Some(Item::Directory { .. }) => {
-                fs::mkdirat(&parent, name, Mode::RWXU).and_then(|()| give())?;
+                fs::mkdirat(&parent, name, Mode::RWXU).map(|()| give())?;
             }
             Some(Item::Link { target }) => {
-                fs::symlinkat(&target[..], &parent, name).and_then(|()| give())?;
+                fs::symlinkat(&target[..], &parent, name).map(|()| give())?;
             }
             Some(Item::Fifo { mode }) => {
-                fs::mkfifoat(&parent, name, Mode::empty()).and_then(|()| give())?;
+                fs::mkfifoat(&parent, name, Mode::empty()).map(|()| give())?;
                 let pipe = fs::openat(&parent, name, flags | OFlags::PATH, Mode::empty())?;
                 chmod(pipe.as_fd(), *mode)?;
             }
             Some(Item::Uncaptured) | None => {}
         }
         Ok(())
+    }
+
+    /// Sets an item's owner. Where that cannot be done the item stays root's, which leaks nothing.
+    fn give(&self, parent: BorrowedFd<'_>, name: &[u8], item: &Option<Item>) {
+        let recorded = match item {
+            Some(Item::File { owner, .. } | Item::Directory { owner, .. }) => *owner,
+            _ => None,
+        };
+        if let Some(Owner { user, group }) =
+            self.roots.usual_owner().map(|it| recorded.unwrap_or(it))
+        {
+            let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
+            let _ = fs::chownat(parent, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW);
+        }
     }
 
     fn unstage(&self, staged: &Staged) -> io::Result<()> {
@@ -260,7 +269,15 @@ impl Rewrite<'_> {
     }
 
     fn set_mode(&self, index: usize, path: &TreePath) -> Result<()> {
-        let Some(Item::Directory { mode }) = self.edits[index].after else { return Ok(()) };
+        let Some(Item::Directory { mode, .. }) = self.edits[index].after else { return Ok(()) };
+        if let Some((parent, _)) = self
+            .edits
+            .get(index)
+            .filter(|it| stays(it) && !it.is_of_a_root())
+            .and_then(|_| self.parent(path).ok())
+        {
+            self.give(parent.as_fd(), path.name(), &self.edits[index].after);
+        }
         let allowed = self.tripwire.pass(DiskWrite::Write(as_path(path.as_bytes())));
         self.explain(index, allowed.and_then(|()| Ok(self.roots.set_directory_mode(path, mode)?)))
     }

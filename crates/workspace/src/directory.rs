@@ -91,7 +91,8 @@ impl Directory {
             let mode = stat.context(|| "cannot scan the workspace")?.map(|it| it.st_mode & 0o7777);
             if mode != self.cache.root_modes.get(&root).copied() {
                 self.unsaved += 1;
-                scan.found.push((root.clone(), mode.map(|mode| Item::Directory { mode })));
+                scan.found
+                    .push((root.clone(), mode.map(|mode| Item::Directory { mode, owner: None })));
             }
             match mode {
                 Some(mode) => {
@@ -135,7 +136,13 @@ impl Directory {
             mapped.iter().for_each(|path| agenda.add(path, Doubt::Mapped));
         }
         let watcher = self.watcher.as_ref();
-        let scanner = Scanner { roots: &self.roots, skip: &self.skip, watcher, start };
+        let scanner = Scanner {
+            roots: &self.roots,
+            skip: &self.skip,
+            watcher,
+            start,
+            usual_owner: self.roots.usual_owner(),
+        };
         let effects = scanner.run(agenda, &mut self.cache, &mut scan)?;
         self.unsaved += effects.updates;
         if effects.new_link && hints.is_some() {

@@ -10,7 +10,7 @@ use sandbar_core::{Item, TreePath};
 
 use crate::{
     listing::{Kind, Known},
-    roots::absent_if_gone,
+    roots::{absent_if_gone, owner_of},
     scan::{Doubt, Findings, Scanner},
     skip::{PYTHON_CACHE, is_cache},
     stat_cache::Stamp,
@@ -73,10 +73,16 @@ impl Place<'_> {
             findings.scan.caches.push(path.clone());
         }
         let mode = stat.st_mode & 0o7777;
+        let owner = self
+            .scanner
+            .usual_owner
+            .and_then(|usual| Some(owner_of(&stat)).filter(|it| *it != usual));
         let item = match (kind, file_type) {
             (Kind::Cache | Kind::Skipped, _) => None,
-            (Kind::Directory, _) => Some(Item::Directory { mode }),
-            (_, FileType::RegularFile) => Some(Item::File { mode, size: stat.st_size as u64 }),
+            (Kind::Directory, _) => Some(Item::Directory { mode, owner }),
+            (_, FileType::RegularFile) => {
+                Some(Item::File { mode, owner, size: stat.st_size as u64 })
+            }
             (_, FileType::Fifo) => Some(Item::Fifo { mode }),
             (_, FileType::Symlink) => match fs::readlinkat(self.fd, name, Vec::new()) {
                 Ok(target) => Some(Item::Link { target: target.into_bytes() }),

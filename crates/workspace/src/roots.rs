@@ -18,7 +18,7 @@ use rustix::{
     fs::{self, FileType, Mode, OFlags, ResolveFlags, Stat},
     io::{Errno, Result},
 };
-use sandbar_core::{TreePath, Workspace};
+use sandbar_core::{Owner, TreePath, Workspace};
 
 /// The longest path that one system call takes.
 const PATH_MAX: usize = 4095;
@@ -70,8 +70,13 @@ impl Roots {
         Ok(changed)
     }
 
-    pub fn is_superuser(&self) -> bool {
+    fn is_superuser(&self) -> bool {
         self.user == 0
+    }
+
+    /// Whose files are, unless they say otherwise. Only root can give files away, so it alone asks.
+    pub fn usual_owner(&self) -> Option<Owner> {
+        self.is_superuser().then(|| self.stat(&TreePath::root()).ok().as_ref().map(owner_of))?
     }
 
     /// Whether missing rights on this are no obstacle.
@@ -205,6 +210,10 @@ impl Roots {
         let rest = if rest.is_empty() { b"." } else { rest };
         open_beneath(above.as_ref().map_or(root, AsFd::as_fd), rest, flags)
     }
+}
+
+pub fn owner_of(stat: &Stat) -> Owner {
+    Owner { user: stat.st_uid, group: stat.st_gid }
 }
 
 /// Opens a file below a directory for reading.

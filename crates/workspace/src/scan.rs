@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 use rayon::prelude::*;
 use rustix::{fs::RawDir, io::Errno};
-use sandbar_core::{Context, Result, Scan, TreePath};
+use sandbar_core::{Context, Owner, Result, Scan, TreePath};
 
 use crate::{
     listing::{Kind, Known, Listing, Update},
@@ -93,6 +93,7 @@ pub struct Scanner<'a> {
     pub skip: &'a Skip,
     pub watcher: Option<&'a Watcher>,
     pub start: Timestamp,
+    pub usual_owner: Option<Owner>,
 }
 
 /// What a scan did besides finding changes.

@@ -48,7 +48,7 @@ impl Stamp {
 
     /// The stamp of a directory as an entry of its parent, which leaves out what it holds.
     pub fn of_directory(stat: &Stat) -> Self {
-        Self::mix(&[stat.st_ino, stat.st_mode.into()])
+        Self::mix(&[stat.st_ino, stat.st_mode.into(), stat.st_uid.into(), stat.st_gid.into()])
     }
 
     /// Whether a file with this stamp is sure to be as it was when it had the other.

@@ -54,7 +54,7 @@ impl Blob {
     fn of(objects: &Objects, node: &Option<Node>, mode_only: bool) -> Result<Option<Self>> {
         Ok(match node {
             Some(Node::File(file)) => Some(Self {
-                mode: if file.mode & 0o100 == 0 { 0o100_644 } else { 0o100_755 },
+                mode: if file.mode.bits & 0o100 == 0 { 0o100_644 } else { 0o100_755 },
                 bytes: match file.size {
                     _ if mode_only => Some(Vec::new()),
                     ..=MAX_IN_MEMORY => Some(file.read(objects)?),

@@ -3,10 +3,11 @@
 mod ignores;
 pub mod index;
 pub mod refs;
+mod siblings;
 
 use sandbar_core::{Result, TreePath};
 
-pub use self::ignores::Ignores;
+pub use self::{ignores::Ignores, siblings::Siblings};
 use crate::{
     state::{Directory, Node},
     store::Objects,
@@ -63,6 +64,12 @@ pub fn place(path: &TreePath) -> Option<(TreePath, Role)> {
         _ => Role::Other,
     };
     Some((TreePath::root().join(names[..depth].join(&b'/')), role))
+}
+
+/// The outermost git directory that a path is in.
+pub fn top_of(path: &TreePath) -> Option<TreePath> {
+    let depth = path.components().position(TreePath::is_git_name)? + 1;
+    Some(path.components().take(depth).fold(TreePath::root(), |top, name| top.join(name)))
 }
 
 fn is_standard(name: &[u8]) -> bool {

@@ -1,6 +1,6 @@
 //! Takes one entry back and keeps all since: a three-way merge of the paths that it touched.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sandbar_core::{Result, TreePath};
 use similar::TextMerge;
@@ -8,7 +8,7 @@ use similar::TextMerge;
 use super::Plan;
 use crate::{
     diff::is_text,
-    git,
+    git::{self, Siblings},
     state::{
         Delta, Directory, Draft, File, MAX_IN_MEMORY, Node, Scope, alike, compare, is_directory,
     },
@@ -24,6 +24,7 @@ pub struct Merge<'a> {
     pub draft: Draft<'a>,
     /// The git directories whose refs or index change, with the changes to their refs' files.
     pub repositories: BTreeMap<TreePath, Vec<Delta>>,
+    pub siblings: Siblings<'a>,
     entry: &'a Stored,
 }
 
@@ -36,8 +37,9 @@ impl<'a> Merge<'a> {
         scope: &Scope,
     ) -> Result<()> {
         let (from, draft) = (entry.after, Draft::new(objects, plan.state));
+        let siblings = Siblings::new(objects, plan.state, from, to);
         let mut merge =
-            Self { plan, objects, from, to, draft, repositories: BTreeMap::new(), entry };
+            Self { plan, objects, from, to, draft, repositories: BTreeMap::new(), siblings, entry };
         let mut passed: Option<TreePath> = None;
         for delta in compare(objects, from, to, scope) {
             let delta = delta?;
@@ -57,6 +59,12 @@ impl<'a> Merge<'a> {
             }
         }
         merge.refs_and_objects()?;
+        // Half an undo of a repository would be worse than none.
+        let at_odds: BTreeSet<_> = merge.plan.conflicts.iter().filter_map(git::top_of).collect();
+        for top in at_odds {
+            merge.draft.drop_changes(&top);
+            merge.plan.note(format!("left {top} as it is: git has been used there since"));
+        }
         let (state, blocked) = merge.draft.finish(to)?;
         merge.plan.state = state;
         merge.plan.conflicts.extend(blocked);

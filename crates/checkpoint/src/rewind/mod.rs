@@ -61,8 +61,9 @@ impl Recorder {
                 _ => Merge::run(&mut plan, objects, target, before?, &scope)?,
             }
         }
-        if !plan.conflicts.is_empty() && !matches!(rewind, Rewind::Undo { merge: true, .. }) {
-            return Err(conflict(rewind, &plan.conflicts));
+        let merges = matches!(rewind, Rewind::Undo { merge: true, .. });
+        if !plan.conflicts.is_empty() && (!merges || plan.state == present) {
+            return Err(conflict(rewind, &targets, &plan.conflicts));
         }
         let (mut entry, mut state) = (None, plan.state);
         if !options.dry_run {
@@ -159,32 +160,47 @@ impl Recorder {
 }
 
 impl Plan {
+    fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    fn leave_to_sibling(&mut self, branch: &TreePath) {
+        self.note(format!("left {branch} as it is: another worktree has moved it"));
+    }
+
     fn leave_uncaptured(&mut self, path: &TreePath) {
         self.notes.push(format!("left {path} as it is: checkpoints do not hold it"));
     }
 }
 
-fn conflict(rewind: &Rewind, paths: &BTreeSet<TreePath>) -> Error {
+fn conflict(rewind: &Rewind, targets: &[Stored], paths: &BTreeSet<TreePath>) -> Error {
     let mut listed: Vec<_> = paths.iter().take(MAX_LISTED).map(TreePath::to_string).collect();
     listed.extend(
         (paths.len() > MAX_LISTED).then(|| format!("and {} more", paths.len() - MAX_LISTED)),
     );
     let listed = listed.join(", ");
-    let (message, hint) = match rewind {
-        Rewind::Undo { .. } => (
-            "cannot undo: later changes conflict in",
-            "add --merge to write conflict markers, or use `sandbar restore --before ID`",
-        ),
-        Rewind::Redo => (
-            "cannot redo: later changes conflict in",
-            "`sandbar undo --merge ID`, with the id of the undo, writes conflict markers",
-        ),
-        Rewind::Restore { .. } => (
-            "cannot restore: a repository, or something that no checkpoint holds, is in the way of",
-            "move that away, or add --git if it is a repository",
-        ),
+    let oldest = targets.last().map(|target| target.id.as_str()).unwrap_or_default();
+    let git = if paths.iter().any(TreePath::in_git) { " --git" } else { "" };
+    let discard =
+        format!("`sandbar restore --before{git} {oldest}` goes back without the later changes");
+    let (verb, hint) = match rewind {
+        Rewind::Undo { merge: false, .. } if !paths.iter().all(TreePath::in_git) => {
+            ("undo", format!("--merge writes conflict markers; {discard}"))
+        }
+        Rewind::Undo { .. } => ("undo", discard),
+        Rewind::Redo => ("redo", discard),
+        Rewind::Restore { .. } => {
+            let why = "a repository, or something that no checkpoint holds, is in the way of";
+            return ErrorKind::Conflict
+                .error(format!("cannot restore: {why} {listed}"))
+                .hint("move that away, or add --git if it is a repository");
+        }
     };
-    ErrorKind::Conflict.error(format!("{message} {listed}")).hint(hint)
+    ErrorKind::Conflict
+        .error(format!("cannot {verb}: later changes conflict in {listed}"))
+        .hint(hint)
 }
 
 /// Whether a change would take a root away, or bring back a second root that the workspace has lost.

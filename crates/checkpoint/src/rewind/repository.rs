@@ -6,13 +6,14 @@ use sandbar_core::{Result, TreePath};
 use super::merge::Merge;
 use crate::{
     git::{self, Role, index, refs},
-    state::{Delta, Directory, File, Node, Scope, compare, is_directory},
+    state::{Delta, Directory, File, Mode, Node, Scope, compare, is_directory},
 };
 
 impl Merge<'_> {
     /// Deals with a repository that appears or goes as a whole, if this is the top of one.
-    pub fn whole_repository(&mut self, Delta { path, old, new }: &Delta) -> Result<bool> {
-        if !path.in_git() || is_directory(old) == is_directory(new) {
+    pub fn whole_repository(&mut self, delta: &Delta) -> Result<bool> {
+        let Delta { path, old, new } = delta;
+        if !path.in_git() || is_directory(old) == is_directory(new) || self.siblings.own(delta)? {
             return Ok(false);
         }
         let (objects, ours) = (self.objects, self.draft.base);
@@ -39,6 +40,9 @@ impl Merge<'_> {
         delta: Delta,
         ours: &Option<Node>,
     ) -> Result<()> {
+        if role != Role::Ref && self.siblings.own(&delta)? {
+            return Ok(());
+        }
         if matches!(role, Role::Ref | Role::Index) || delta.path.name() == b"HEAD" {
             let refs = self.repositories.entry(git_dir.clone()).or_default();
             refs.extend((role == Role::Ref).then(|| delta.clone()));
@@ -65,11 +69,9 @@ impl Merge<'_> {
     pub fn refs_and_objects(&mut self) -> Result<()> {
         let (objects, ours) = (self.objects, self.draft.base);
         for (git_dir, changes) in std::mem::take(&mut self.repositories) {
-            if compare(objects, self.from, ours, &refs::scope(&git_dir))
-                .next()
-                .transpose()?
-                .is_none()
-            {
+            let since =
+                compare(objects, self.from, ours, &refs::scope(&git_dir)).next().transpose()?;
+            if since.is_none() && self.siblings.of(&git_dir)?.branches.is_empty() {
                 changes.into_iter().for_each(|delta| self.draft.set(delta.path, delta.new));
             } else if !changes.is_empty() {
                 self.refs(&git_dir)?;
@@ -97,10 +99,15 @@ impl Merge<'_> {
     fn refs(&mut self, git_dir: &TreePath) -> Result<()> {
         let [from, to, ours] = self.states().map(|state| refs::read(self.objects, state, git_dir));
         let (from, to, ours) = (from?, to?, ours?);
+        let theirs = self.siblings.of(git_dir)?.branches.clone();
         let mut deleted = Vec::new();
         for name in from.keys().chain(to.keys().filter(|name| !from.contains_key(*name))) {
             let (old, new, now) = (from.get(name), to.get(name), ours.get(name));
             if old == new || now == new {
+                continue;
+            }
+            if now.is_some() && theirs.contains(name) {
+                self.plan.leave_to_sibling(&git_dir.join(name));
                 continue;
             }
             if now != old {
@@ -131,8 +138,11 @@ impl Merge<'_> {
     }
 
     fn write(&mut self, path: TreePath, bytes: Option<&Vec<u8>>) -> Result<()> {
-        let mode =
-            self.draft.ours(&path)?.and_then(|node| node.as_file()).map_or(0o644, |it| it.mode);
+        let mode = self
+            .draft
+            .ours(&path)?
+            .and_then(|node| node.as_file())
+            .map_or(Mode::FILE, |it| it.mode);
         let file = bytes.map(|bytes| File::of(self.objects, mode, bytes)).transpose()?;
         self.draft.set(path, file.map(Node::File));
         Ok(())

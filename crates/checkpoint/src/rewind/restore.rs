@@ -6,8 +6,8 @@ use sandbar_core::{ErrorKind, Result, TreePath};
 
 use super::Plan;
 use crate::{
-    git::{self, Role},
-    state::{Delta, Directory, Draft, Node, Scope, compare, is_directory},
+    git::{self, Role, Siblings, refs},
+    state::{Delta, Directory, Draft, File, Mode, Node, Scope, compare, is_directory},
     store::Objects,
 };
 
@@ -26,7 +26,7 @@ impl Plan {
                 return Err(ErrorKind::NotFound.error(error));
             }
         }
-        let own = git::directory_of(objects, present, &TreePath::root())?;
+        let mut siblings = Siblings::new(objects, present, present, target);
         let mut draft = Draft::forceful(objects, present);
         let mut is_sound = HashMap::new();
         let mut moved_on = BTreeSet::new();
@@ -44,13 +44,7 @@ impl Plan {
                 passed = Some(delta.path);
                 continue;
             }
-            if let Some((git_dir, role)) = git::place(path) {
-                let names =
-                    path.components().take_while(|name| !TreePath::is_git_name(name)).count();
-                let top = path
-                    .components()
-                    .take(names + 1)
-                    .fold(TreePath::root(), |top, name| top.join(name));
+            if let Some(((git_dir, role), top)) = git::place(path).zip(git::top_of(path)) {
                 if !is_sound.contains_key(&top) {
                     is_sound.insert(top.clone(), git::has_head(objects, present, &top)?);
                 }
@@ -60,12 +54,26 @@ impl Plan {
                 }
                 let stays = is_directory(&target.get(objects, &git_dir)?);
                 let is_kept = role == Role::Object && new.is_none() && stays;
-                let is_foreign = is_sound[&top] && is_of_sibling(path, &git_dir, own.as_ref());
+                let is_foreign = siblings.own(&delta)?;
+                if is_foreign && role == Role::Ref {
+                    self.leave_to_sibling(path);
+                }
                 if is_kept || is_foreign || (role == Role::Lock && new.is_some()) {
                     continue;
                 }
             }
             draft.set(delta.path, delta.new);
+        }
+        // A sibling's branch may be packed, now or then, so it gets a file that overrides that.
+        for (top, _) in is_sound.iter().filter(|(_, is_sound)| with_git || !**is_sound) {
+            let branches = &siblings.of(top)?.branches;
+            let now =
+                if branches.is_empty() { continue } else { refs::read(objects, present, top)? };
+            for (name, value) in now.iter().filter(|(name, _)| branches.contains(*name)) {
+                let file = draft.ours(&top.join(name))?.and_then(|node| node.as_file());
+                let new = || File::of(objects, Mode::FILE, &[value, &b"\n"[..]].concat());
+                draft.set(top.join(name), Some(Node::File(file.map_or_else(new, Ok)?)));
+            }
         }
         let notes =
             moved_on.iter().map(|git| format!("left {git} as it is; --git restores it too"));
@@ -75,12 +83,4 @@ impl Plan {
         self.conflicts.extend(blocked);
         Ok(())
     }
-}
-
-/// Whether a path in the second root is the private state of another worktree than `own`.
-fn is_of_sibling(path: &TreePath, git_dir: &TreePath, own: Option<&TreePath>) -> bool {
-    let Some((own, inside)) = own.zip(path.in_git_dir()) else { return false };
-    let is_private =
-        matches!(inside, b"HEAD" | b"index" | b"logs/HEAD") || inside.starts_with(b"worktrees/");
-    is_private && git_dir != own && path != own
 }

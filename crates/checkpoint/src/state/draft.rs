@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use sandbar_core::{Result, TreePath};
 
-use super::{Directory, Node, Scope, compare, is_directory};
+use super::{Directory, Mode, Node, Scope, compare, is_directory};
 use crate::store::Objects;
-
-const USUAL_MODE: u16 = 0o755;
 
 pub struct Draft<'a> {
     pub objects: &'a Objects,
@@ -34,6 +32,11 @@ impl<'a> Draft<'a> {
     /// Sets one path. For a directory, that is only its mode.
     pub fn set(&mut self, path: TreePath, node: Option<Node>) {
         self.changes.insert(path, node);
+    }
+
+    /// Takes back what has been set at and below a path.
+    pub fn drop_changes(&mut self, top: &TreePath) {
+        self.changes.retain(|path, _| !path.starts_with(top));
     }
 
     /// Makes all in `scope` as it is in `other`.
@@ -86,7 +89,7 @@ impl<'a> Draft<'a> {
         }
         for above in missing {
             let like = model.get(self.objects, &above)?.filter(|it| it.as_directory().is_some());
-            self.set(above, like.or(Some(Node::Directory(Directory::empty(USUAL_MODE)))));
+            self.set(above, like.or(Some(Node::Directory(Directory::empty(Mode::DIRECTORY)))));
         }
         Ok(true)
     }

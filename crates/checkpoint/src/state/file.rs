@@ -7,6 +7,7 @@ use fastcdc::v2020::FastCDC;
 use rayon::prelude::*;
 use sandbar_core::Result;
 
+use super::Mode;
 use crate::store::{Hash, Objects, damaged};
 
 /// The largest file that is one object.
@@ -21,7 +22,7 @@ pub const MAX_IN_MEMORY: u64 = 32 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct File {
-    pub mode: u16,
+    pub mode: Mode,
     /// Of its bytes, or of its list of chunks.
     pub hash: Hash,
     pub size: u64,
@@ -31,14 +32,14 @@ impl File {
     /// Files over this size use all the cores, and are best stored one at a time.
     pub const LARGE: u64 = 2 << 20;
 
-    pub fn of(objects: &Objects, mode: u16, bytes: &[u8]) -> Result<Self> {
+    pub fn of(objects: &Objects, mode: Mode, bytes: &[u8]) -> Result<Self> {
         Self::store(objects, mode, bytes.len() as u64, &mut &*bytes)
     }
 
     /// Stores all that `reader` gives, which is likely to be `expected` bytes.
     pub fn store(
         objects: &Objects,
-        mode: u16,
+        mode: Mode,
         expected: u64,
         reader: &mut dyn Read,
     ) -> Result<Self> {

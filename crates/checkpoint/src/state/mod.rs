@@ -8,7 +8,7 @@ mod edit;
 mod file;
 mod page;
 
-use sandbar_core::{Item, Result, TreePath};
+use sandbar_core::{Item, Owner, Result, TreePath};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
@@ -32,12 +32,27 @@ pub enum Node {
 /// A directory and all below it. A state is the workspace's own directory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Directory {
-    pub mode: u16,
+    pub mode: Mode,
     pub hash: Hash,
     /// The size of all the files below it.
     pub bytes: u64,
     /// How many paths below it are [`Node::Uncaptured`].
     pub uncaptured: u32,
+}
+
+/// Who may do what. In JSON, which holds only roots, it is just the bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Mode {
+    pub bits: u16,
+    #[serde(skip)]
+    pub owner: Option<Owner>,
+}
+
+impl Mode {
+    /// For a file that no state has had.
+    pub const FILE: Self = Self { bits: 0o644, owner: None };
+    pub const DIRECTORY: Self = Self { bits: 0o755, owner: None };
 }
 
 impl Node {
@@ -67,8 +82,12 @@ impl Node {
 
     pub fn to_item(&self) -> Item {
         match self {
-            Self::File(file) => Item::File { mode: file.mode.into(), size: file.size },
-            Self::Directory(directory) => Item::Directory { mode: directory.mode.into() },
+            Self::File(file) => {
+                Item::File { mode: file.mode.bits.into(), owner: file.mode.owner, size: file.size }
+            }
+            Self::Directory(Directory { mode, .. }) => {
+                Item::Directory { mode: mode.bits.into(), owner: mode.owner }
+            }
             Self::Link(target) => Item::Link { target: target.to_vec() },
             Self::Fifo { mode } => Item::Fifo { mode: (*mode).into() },
             Self::Uncaptured => Item::Uncaptured,
@@ -90,9 +109,9 @@ pub fn is_directory(node: &Option<Node>) -> bool {
 
 impl Directory {
     /// The state of a workspace that does not exist.
-    pub const NOTHING: Self = Self::empty(0);
+    pub const NOTHING: Self = Self::empty(Mode { bits: 0, owner: None });
 
-    pub const fn empty(mode: u16) -> Self {
+    pub const fn empty(mode: Mode) -> Self {
         Self { mode, hash: Hash::EMPTY, bytes: 0, uncaptured: 0 }
     }
 

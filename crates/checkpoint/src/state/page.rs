@@ -1,9 +1,12 @@
 //! How a directory is stored. A large one is split into parts, so that a change rewrites only one.
 
-use sandbar_core::Result;
+use sandbar_core::{Owner, Result};
 
-use super::{Directory, File, Node};
+use super::{Directory, File, Mode, Node};
 use crate::store::{Bytes, Hash, Objects};
+
+/// Set in a mode that is followed by a user and a group.
+const HAS_OWNER: u16 = 1 << 15;
 
 pub type Name = Box<[u8]>;
 
@@ -84,17 +87,31 @@ fn put_node(out: &mut Vec<u8>, node: &Node) {
         fields.iter().for_each(|field| out.extend(*field));
     };
     match node {
-        Node::File(it) => put(b'f', &[&it.mode.to_le_bytes(), &it.hash.0, &it.size.to_le_bytes()]),
+        Node::File(it) => put(b'f', &[&mode_bytes(it.mode), &it.hash.0, &it.size.to_le_bytes()]),
         Node::Directory(Directory { mode, hash, bytes, uncaptured }) => {
             put(
                 b'd',
-                &[&mode.to_le_bytes(), &hash.0, &bytes.to_le_bytes(), &uncaptured.to_le_bytes()],
+                &[&mode_bytes(*mode), &hash.0, &bytes.to_le_bytes(), &uncaptured.to_le_bytes()],
             );
         }
         Node::Link(target) => put(b'l', &[&(target.len() as u16).to_le_bytes(), target]),
         Node::Fifo { mode } => put(b'p', &[&mode.to_le_bytes()]),
         Node::Uncaptured => put(b'u', &[]),
     }
+}
+
+fn mode_bytes(Mode { bits, owner }: Mode) -> Vec<u8> {
+    let Some(Owner { user, group }) = owner else { return bits.to_le_bytes().into() };
+    [&(bits | HAS_OWNER).to_le_bytes()[..], &user.to_le_bytes(), &group.to_le_bytes()].concat()
+}
+
+fn take_mode(bytes: &mut Bytes<'_>) -> Option<Mode> {
+    let bits = bytes.u16()?;
+    let owner = match bits & HAS_OWNER {
+        0 => None,
+        _ => Some(Owner { user: bytes.u32()?, group: bytes.u32()? }),
+    };
+    Some(Mode { bits: bits & !HAS_OWNER, owner })
 }
 
 fn take_all<'a, T>(
@@ -110,9 +127,11 @@ fn take_all<'a, T>(
 
 fn take_node(bytes: &mut Bytes<'_>) -> Option<Node> {
     Some(match &bytes.array()? {
-        b"f" => Node::File(File { mode: bytes.u16()?, hash: bytes.hash()?, size: bytes.u64()? }),
+        b"f" => {
+            Node::File(File { mode: take_mode(bytes)?, hash: bytes.hash()?, size: bytes.u64()? })
+        }
         b"d" => Node::Directory(Directory {
-            mode: bytes.u16()?,
+            mode: take_mode(bytes)?,
             hash: bytes.hash()?,
             bytes: bytes.u64()?,
             uncaptured: bytes.u32()?,

@@ -13,7 +13,7 @@ use super::{
     capture::{Backlog, Found},
 };
 use crate::{
-    state::{Directory, File, Node, is_directory},
+    state::{Directory, File, Mode, Node, is_directory},
     store::{Hash, sys},
 };
 
@@ -39,10 +39,16 @@ impl Recorder {
         let mut changes = Vec::with_capacity(backlog.len());
         for (path, Found { item, cleared }) in backlog {
             let node = item.as_ref().and_then(|item| choose(path, item)).map(|item| match item {
-                Item::File { mode, size } if size <= self.options.limits.file => {
-                    Node::File(File { mode: mode as u16, hash: Hash::EMPTY, size })
+                Item::File { mode, owner, size } if size <= self.options.limits.file => {
+                    Node::File(File {
+                        mode: Mode { bits: mode as u16, owner },
+                        hash: Hash::EMPTY,
+                        size,
+                    })
                 }
-                Item::Directory { mode } => Node::Directory(Directory::empty(mode as u16)),
+                Item::Directory { mode, owner } => {
+                    Node::Directory(Directory::empty(Mode { bits: mode as u16, owner }))
+                }
                 Item::Link { target } => Node::Link(target.into()),
                 Item::Fifo { mode } => Node::Fifo { mode: mode as u16 },
                 Item::File { .. } | Item::Uncaptured => Node::Uncaptured,

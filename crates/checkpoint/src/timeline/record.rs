@@ -7,7 +7,7 @@ use sandbar_core::{
 
 use super::Recorder;
 use crate::{
-    git::{self, Role},
+    git::{self, Role, Siblings},
     state::{Directory, Draft, Node, Scope, compare},
     store::{Objects, Open, Record, Stored},
 };
@@ -29,14 +29,19 @@ pub struct Summary {
 
 impl Summary {
     pub fn of(objects: &Objects, old: Directory, new: Directory, max_files: usize) -> Result<Self> {
-        let mut summary = Self::default();
+        let (mut summary, mut siblings) = (Self::default(), Siblings::new(objects, new, new, old));
         for delta in compare(objects, old, new, &Scope::all()) {
             let delta = delta?;
             if delta.new == Some(Node::Uncaptured) && summary.newly_uncaptured.len() < MAX_NAMED {
                 summary.newly_uncaptured.push(delta.path.clone());
             }
             if let Some((_, role)) = git::place(&delta.path) {
-                summary.git |= !matches!(role, Role::Index | Role::SharedIndex | Role::Lock);
+                // Staging a file adds an object, and is still no more than a change to the index.
+                let is_new_object = role == Role::Object && delta.old.is_none();
+                let is_passing =
+                    matches!(role, Role::Index | Role::SharedIndex | Role::Lock | Role::Scratch);
+                summary.git =
+                    summary.git || !(is_new_object || is_passing || siblings.own(&delta)?);
                 continue;
             }
             summary.significant = true;
@@ -191,6 +196,9 @@ impl Recorder {
         entry.notes.extend(summary.newly_uncaptured.iter().map(|path| {
             format!("{path} is too large or cannot be read, so checkpoints do not hold it")
         }));
+        if entry.kind == EntryKind::Outside && entry.before.is_some() && !summary.significant {
+            entry.label = "git's index or another worktree changed".into();
+        }
         entry.number = self.archive.ledger().head().map_or(1, |head| head.number + 1);
         entry.time = Timestamp::now();
         (entry.changes, entry.git) = (summary.changes, summary.git);

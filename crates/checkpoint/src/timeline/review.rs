@@ -4,7 +4,7 @@ use sandbar_core::{Edit, ErrorKind, Item, Result, TreePath};
 
 use super::{Recorder, rewrite::displace};
 use crate::{
-    state::{Directory, Draft, File, MAX_IN_MEMORY, Node, Scope, compare},
+    state::{Directory, Draft, File, MAX_IN_MEMORY, Mode, Node, Scope, compare},
     store::Objects,
 };
 
@@ -78,7 +78,7 @@ impl Recorder {
             draft.copy(like, &Scope(vec![path.clone()]))?;
             if let Correction::Replace(bytes) = correction {
                 let mode =
-                    draft.ours(&path)?.and_then(|it| it.as_file()).map_or(0o644, |it| it.mode);
+                    draft.ours(&path)?.and_then(|it| it.as_file()).map_or(Mode::FILE, |it| it.mode);
                 draft.set(path.clone(), Some(Node::File(File::of(objects, mode, &bytes)?)));
             }
             paths.push(path);

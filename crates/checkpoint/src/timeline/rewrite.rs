@@ -11,7 +11,7 @@ use sandbar_core::{Content, Result, TreePath};
 
 use super::Recorder;
 use crate::{
-    state::{Delta, Directory, Draft, File, Node, Scope, alike, compare},
+    state::{Delta, Directory, Draft, File, Mode, Node, Scope, alike, compare},
     store::{Archive, Intent, Objects, Record, Stored},
 };
 
@@ -176,7 +176,7 @@ impl Content for Supply<'_> {
         let Some(Delta { path, old, .. }) = delta else { return Ok(false) };
         let (archive, intent) = &mut *self.shared.write().unwrap_or_else(PoisonError::into_inner);
         let expected = old.as_ref().and_then(Node::as_file);
-        let (mode, size) = expected.map_or((0o644, 0), |file| (file.mode, file.size));
+        let (mode, size) = expected.map_or((Mode::FILE, 0), |file| (file.mode, file.size));
         let mut reader = file.take(self.limit.saturating_add(1));
         let found = File::store(&archive.objects, mode, size, &mut reader)?;
         if Some(found) == expected || found.size > self.limit {

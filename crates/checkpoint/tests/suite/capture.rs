@@ -43,6 +43,7 @@ pub const AS_A_USER: &[Case] = cases![
     files_in_read_only_directories_come_back,
     a_huge_file_takes_little_memory_and_an_edit_of_it_little_room,
 ];
+pub const AS_ROOT: &[Case] = cases![owners_come_back];
 pub const IN_A_NAMESPACE: &[Case] = cases![running_out_of_watches_loses_nothing];
 
 /// Checks that an action is undone and redone exactly.
@@ -289,6 +290,15 @@ fn a_cache_in_the_way_of_a_restore_is_moved_aside(project: &mut Project) {
     assert_eq!(undone.files[0].kind, ChangeKind::Added);
     assert_eq!(project.sh("cat build.*/x build"), "kept\na script");
     assert!(undone.notes[0].contains("moved to build."), "{:?}", undone.notes);
+}
+
+fn owners_come_back(project: &mut Project) {
+    project.sh("mkdir db kept; echo 1 | tee edited db/f .env; chown -R 4300:4300 .; chown -R 77:78 db; chown 0:0 .env");
+    let owners = || project.sh("stat -c '%n %u:%g' edited db db/f .env kept");
+    let before = owners();
+    project.act("rm -r db .env edited; echo 2 > edited; chown 5 kept");
+    project.undo();
+    assert_eq!(owners(), before);
 }
 
 fn taking_away_all_permissions_can_be_undone(project: &mut Project) {

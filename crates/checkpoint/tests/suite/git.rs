@@ -18,6 +18,7 @@ pub const CASES: &[Case] = cases![
     a_change_to_the_index_alone_is_no_step,
     restore_leaves_git_alone_unless_it_is_broken_or_asked,
     a_linked_worktree_has_its_commit_undone,
+    work_in_another_worktree_is_never_taken_back,
     a_cache_that_git_tracks_is_captured,
     a_repository_in_a_cache_is_captured_once_git_would_find_it,
     git_applies_a_patch_of_every_kind_of_change,
@@ -81,13 +82,20 @@ fn a_split_index_keeps_its_other_half(project: &mut Project) {
 
 fn a_commit_that_the_user_has_built_on_is_a_conflict(project: &mut Project) {
     start(project, "");
-    project.act("git commit -qm three --allow-empty");
+    project.act("echo 3 > a; git commit -qam three");
     project.sh("git commit -qm four --allow-empty");
     let error = project.rewind(&UNDO).unwrap_err();
     assert!(
         error.kind == ErrorKind::Conflict && error.message.contains("refs/heads/main"),
         "{error}"
     );
+    let merge = Rewind::Undo { selection: Selection::LastStep, merge: true };
+    project.rewind(&merge).unwrap();
+    assert_eq!(project.sh("git log -1 --format=%s; git status -s"), "four\n M a\n");
+
+    project.act("rm -rf .git");
+    project.sh("git init -q");
+    assert!(project.rewind(&merge).unwrap_err().hint.unwrap().contains("--git"));
 }
 
 fn a_new_repository_is_undone_and_redone_whole(project: &mut Project) {
@@ -106,6 +114,8 @@ fn a_change_to_the_index_alone_is_no_step(project: &mut Project) {
     start(project, "");
     project.act("echo 3 > b");
     assert_eq!(project.act("touch -d 2020-01-01 a; git status").steps, []);
+    project.sh("echo 4 > a");
+    assert_eq!(project.act("git add a").steps, []);
     assert_eq!(project.undo().targets[0].label, "echo 3 > b");
 }
 
@@ -139,6 +149,40 @@ fn a_linked_worktree_has_its_commit_undone(project: &mut Project) {
     project.sh("cd ../project; touch staged; git add staged; git worktree add -qd ../third");
     project.rewind(&Rewind::Restore { checkpoint, before: false, git: true }).unwrap();
     assert_eq!(project.sh("git -C ../project status -s; git -C ../third status -s"), "A  staged\n");
+}
+
+fn work_in_another_worktree_is_never_taken_back(project: &mut Project) {
+    start(project, "");
+    project.sh("git worktree add -q ../linked side");
+    for other in ["../linked", "../project"] {
+        if other == "../project" {
+            project.restart();
+            project.workspace.id = "wks_linked".parse().unwrap();
+            project.workspace.git_dir = Some(project.path(".git").into());
+            project.workspace.root = project.path("../linked").canonicalize().unwrap();
+        }
+        let look = "git fsck --no-dangling; git status -sb; git rev-parse HEAD; git reflog";
+        let (own, checkpoint) = (project.sh(look), project.checkpoint());
+        let commit = "echo $$ >> a; git commit -qam more";
+        let theirs = || project.sh(&format!("cd {other}; {look}"));
+        assert_eq!(project.act(&format!("cd {other}; {commit}")).steps, []);
+        project.act(&format!("{commit}; cd {other}; {commit}; touch $$; git add $$"));
+        let expected = theirs();
+        assert!(project.undo().notes[0].contains("another worktree"));
+        assert_eq!((project.sh(look), theirs()), (own.clone(), expected.clone()));
+
+        project.act(&format!("git update-ref $(git -C {other} symbolic-ref HEAD) v1~0"));
+        project.undo();
+        assert_eq!(theirs(), expected, "what a command here did to their branch is undone");
+
+        project.sh(&format!("{commit}; git pack-refs --all; git worktree add -q ../new$$"));
+        project.rewind(&Rewind::Restore { checkpoint, before: false, git: true }).unwrap();
+        assert_eq!((project.sh(look), theirs()), (own, expected));
+        assert_eq!(project.sh("for new in ../new*; do git -C $new status -s; done"), "");
+    }
+    project.act("git worktree add -q inner");
+    project.undo();
+    assert_eq!(project.sh("git branch --list inner; git worktree prune -nv"), "");
 }
 
 fn a_cache_that_git_tracks_is_captured(project: &mut Project) {

@@ -34,6 +34,8 @@ type Case = (&'static str, fn(&mut Project));
 enum Needs {
     Nothing,
     Git,
+    /// The right to give files away.
+    Root,
     /// A process of its own, and no privileges.
     OrdinaryUser,
     /// A process of its own that may mount, and change its inotify limits.
@@ -53,6 +55,7 @@ fn main() -> ExitCode {
         ("capture", capture::CASES, Needs::Nothing),
         ("capture", capture::AS_A_USER, Needs::OrdinaryUser),
         ("capture", capture::IN_A_NAMESPACE, Needs::Namespace),
+        ("capture", capture::AS_ROOT, Needs::Root),
         ("crash", crash::CASES, Needs::Nothing),
         ("damage", damage::CASES, Needs::Nothing),
         ("damage", damage::IN_A_NAMESPACE, Needs::Namespace),
@@ -84,6 +87,7 @@ fn main() -> ExitCode {
 fn is_met(needs: Needs) -> bool {
     let words: &[_] = match needs {
         Needs::Nothing | Needs::OrdinaryUser => return true,
+        Needs::Root => return rustix::process::geteuid().is_root(),
         Needs::Git => &["git", "--version"],
         Needs::Namespace => &["unshare", "-Urm", "mount", "-t", "tmpfs", "test", "/tmp"],
     };
