@@ -34,6 +34,7 @@ fn an_image_with_only_busybox_runs_commands_as_the_user(world: &World) {
         .ok()
         .quietly()
         .prints(&format!("{}\nlo\n", world.user.0));
+    world.script(&image.flag(), "cat /etc/hosts").run().ok().shows("127.0.0.1 localhost");
     assert_all_is_the_users(world);
     assert_nothing_left(world);
     world.run("undo").ok();

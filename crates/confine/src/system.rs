@@ -107,10 +107,13 @@ pub(crate) fn add(draft: &mut Draft) {
     draft.put("/etc/mtab", Content::Link("/proc/self/mounts".into()));
 }
 
-/// Sends every look-up to the keeper's name server, which may stop to ask the user.
+/// Names the loopback, and sends every other look-up to the keeper's name server, which may stop to ask the user.
 pub(crate) fn add_resolver(draft: &mut Draft) {
     let text = format!("nameserver {}\noptions timeout:30 attempts:2\n", NAME_SERVER.ip());
     draft.put("/etc/resolv.conf", Content::Text(text));
+    let hostname = Plan::HOSTNAME;
+    let hosts = format!("127.0.0.1 localhost\n127.0.1.1 {hostname}\n::1 localhost ip6-localhost\n");
+    draft.put("/etc/hosts", Content::Text(hosts));
 }
 
 fn as_it_is(path: &&str) -> Option<Step> {
@@ -166,7 +169,7 @@ fn is_public_file(found: &Metadata) -> bool {
     found.is_file() && found.mode() & 0o004 != 0
 }
 
-fn generated(host: &Host, home: &Path) -> [(&'static str, String); 5] {
+fn generated(host: &Host, home: &Path) -> [(&'static str, String); 4] {
     let (uid, gid, hostname) = (host.user.uid, host.user.gid, Plan::HOSTNAME);
     let account = Account::of(host);
     let group = record("/etc/group", gid).map_or(account.name.clone(), |fields| fields[0].clone());
@@ -182,11 +185,9 @@ fn generated(host: &Host, home: &Path) -> [(&'static str, String); 5] {
             groups += &format!("{group}:x:{id}:\n");
         }
     }
-    let hosts = format!("127.0.0.1 localhost\n127.0.1.1 {hostname}\n::1 localhost ip6-localhost\n");
     [
         ("passwd", passwd),
         ("group", groups),
-        ("hosts", hosts),
         ("hostname", format!("{hostname}\n")),
         ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".into()),
     ]

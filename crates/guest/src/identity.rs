@@ -34,7 +34,9 @@ pub fn become_user(user: u32, group: u32) -> io::Result<()> {
     let (user, group) = (Uid::from_raw(user), Gid::from_raw(group));
     // Without this, a program that root runs would get the capabilities back.
     thread::set_no_new_privs(true)?;
-    thread::set_thread_groups(&[])?;
+    let mut groups = process::getgroups()?;
+    groups.retain(|group| !group.is_root());
+    thread::set_thread_groups(&groups)?;
     thread::set_thread_res_gid(group, group, group)?;
     thread::set_thread_res_uid(user, user, user)?;
     // Any other user has lost these too by now.

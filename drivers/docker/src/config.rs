@@ -38,8 +38,9 @@ pub(crate) fn of(
     for (name, source) in &program.files {
         mounts.push(mounts::read_only(source, &Path::new(GUEST_DIR).join(name))?);
     }
+    let is_root = engine.inside(plan.user).uid == 0;
     let groups =
-        if uid == 0 { Vec::new() } else { rustix::process::getgroups().unwrap_or_default() };
+        if is_root { Vec::new() } else { rustix::process::getgroups().unwrap_or_default() };
     let host_config = HostConfig {
         mounts: Some(mounts),
         readonly_rootfs: Some(borrows_host),
@@ -96,6 +97,13 @@ fn limits(limits: &Limits, engine: &SystemInfo) -> Result<HostConfig> {
                 .error(format!("this Docker engine cannot enforce {flag}"))
                 .hint(format!("`docker info` says what it lacks; or leave out {flag}")));
         }
+    }
+    if limits.memory.is_some_and(|bytes| bytes < 6 << 20)
+        || limits.cpus.is_some_and(|cpus| cpus < 0.01)
+    {
+        return Err(ErrorKind::Usage
+            .error("Docker takes no --memory under 6 MiB, and no --cpus under 0.01")
+            .hint("raise the limit"));
     }
     let memory = limits.memory.map(|bytes| i64::try_from(bytes).unwrap_or(i64::MAX));
     // The engine refuses a cap above the cores that it has, which the machine enforces anyway.
