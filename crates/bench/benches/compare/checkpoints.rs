@@ -44,20 +44,20 @@ pub fn first(lab: &Lab) -> Result<Vec<Row>> {
 
 pub fn edit(lab: &Lab) -> Result<Vec<Row>> {
     let Some(tree) = lab.large()? else { return missing("Checkpoint of one edit") };
-    let time_ours = |rounds, checkpoint: &dyn Fn() -> Result<()>| {
-        checkpoint()?;
-        let took = after_edits(tree, rounds, checkpoint)?;
+    let captured = |took| {
         ensure!(newest(lab.sandbar(tree), 2)?.contains(&(0, 1, 0)), "the edit was not captured");
         Ok(took)
     };
-    let create = || run(lab.sandbar(tree).args(["checkpoint", "create"])).map(drop);
-    let idle = time_ours(11, &create)?;
-    let running = lab.create(tree, "local").and_then(|_sandbox| time_ours(51, &create))?;
+    let create = || run(lab.sandbar(tree).args(["checkpoint", "create"]));
+    let idle = create().and_then(|_| captured(after_edits(tree, 11, create)?))?;
+    let running = lab.create(tree, "local").and_then(|_sandbox| after_edits(tree, 51, create));
+    let running = captured(running?)?;
     let embedded = Embedded::start(lab, tree, "local").and_then(|embedded| {
         // Like any sandbox in use, it has run a few commands.
         (0..3).try_for_each(|_| embedded.execute("true").map(drop))?;
-        time_ours(101, &|| embedded.checkpoint())
-    })?;
+        after_edits(tree, 101, || embedded.checkpoint())
+    });
+    let embedded = captured(embedded?)?;
 
     let git = if_there(ShadowGit::of(lab, tree)?, |git| after_edits(tree, 7, || git.commit(lab)))?;
     let time_jj = |jj: &Jujutsu| {
