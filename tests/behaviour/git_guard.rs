@@ -83,7 +83,7 @@ fn hooks_settings_and_pointers_are_reverted(world: &World) {
 
 fn everyday_git_is_left_alone(world: &World) {
     world.host(REPOSITORY);
-    let script = "git config user.name Me; git config pull.rebase true; git checkout -qb config; git branch hooks/x
+    let script = "git config user.name Me; git config pull.rebase true; git config alias.co checkout; git branch -t 'a\"b' main > /dev/null; git co -qb config; git branch hooks/x
         git init -q --bare ~/remote.git; git remote add origin ~/remote.git; git push -qu origin config
         git remote add site https://example.com/a/b.git; git remote add ssh git@example.com:a/b.git
         git -c protocol.file.allow=always submodule -q add -b config ~/remote.git libs/sub; git commit -qm sub
@@ -107,6 +107,9 @@ fn the_users_own_hooks_and_settings_stay(world: &World) {
         .ok()
         .says(REVERTED);
     assert!(world.snapshot() == before);
+    world.sh_in(&sandbox, "mkdir moved; mv .git moved").ok().quietly();
+    assert!(world.exists("moved/.git/hooks/pre-push"));
+    world.run("undo").ok();
     world.sh_in(&sandbox, "rm -r .git checks").ok().quietly();
     world.run("undo").ok();
     world.sh_in(&sandbox, "true").ok().quietly();

@@ -127,6 +127,9 @@ fn files_are_copied_in_and_out(world: &World) {
     assert_eq!(world.read("../back/result"), "ran\n");
     world.host("../back/link; test -L ../back/link").prints("ran\n");
 
+    world.run(&format!("sandbox cp ../back/result {sandbox}:~/note")).ok();
+    world.sh_in(&sandbox, "cat ~/note").ok().prints("ran\n");
+    world.run(&format!("sandbox cp ../back/result {sandbox}:/usr/a")).exits(1).says("Read-only");
     world.run(&format!("sandbox cp ../back/result {sandbox}:copied")).ok();
     assert_eq!(world.read("copied"), "ran\n");
     world.run("undo").ok();
@@ -175,8 +178,9 @@ fn a_killed_keeper_leaks_nothing_and_the_id_still_works(world: &World) {
 
 fn a_sandbox_follows_its_workspace_when_that_moves(world: &World) {
     let sandbox = world.create("");
-    world.run(&format!("sandbox stop {sandbox}")).ok();
     world.host("mv ../project ../moved; mkdir ../project");
+    world.sh_in(&sandbox, "touch ran").exits(125).says("moved or replaced");
+    world.run(&format!("sandbox stop {sandbox}")).ok();
     let moved = world.top.join("moved");
     let ran = world.script(&format!("--sandbox-id {sandbox}"), "pwd").current_dir(&moved).run();
     ran.ok().prints(&format!("{}\n", moved.display()));

@@ -6,6 +6,7 @@ use std::{
     process::Command,
     sync::{Arc, Mutex},
     thread,
+    time::Duration,
 };
 
 use crate::{
@@ -151,17 +152,26 @@ fn a_terminal_is_asked_once_always_or_no(world: &World) {
             world.script("", "curl -sSf http://a.example/ && curl -sSf http://a.example/again"),
         )
     };
-    for (key, status, is_remembered) in [("n", 22, false), ("o", 0, false), ("a", 0, true)] {
+    let questions =
+        |terminal: &Terminal| terminal.screen.text().matches("[o]nce, [a]lways").count();
+    let mut terminal = Terminal::start(curl());
+    terminal.wait_for("allow ");
+    terminal.press("cat\r");
+    wait_until("ordinary typing is asked again", || questions(&terminal) == 2);
+    terminal.press("\x03");
+    assert_eq!(terminal.finish(), Some(130));
+
+    for (keys, status, is_remembered) in
+        [("n\r", 22, false), ("o\r", 0, false), ("x\x7fa\r", 0, true)]
+    {
         let mut terminal = Terminal::start(curl());
-        terminal.wait_for("]nce, [");
-        // Keys are ignored for a moment after the question.
-        wait_until("it takes the answer", || {
-            terminal.press(key);
-            ["HTTP/1.1", "403"].iter().any(|text| terminal.screen.text().contains(text))
-        });
-        assert_eq!(terminal.finish(), Some(status), "{key}");
-        assert_eq!(terminal.screen.text().matches("]nce, [").count(), 1);
-        assert_eq!(curl().run().code == 0, is_remembered, "{key}");
+        terminal.wait_for("allow ");
+        // An answer that comes at once is ignored, so this is the one wait that must be for a time.
+        thread::sleep(Duration::from_millis(600));
+        terminal.press(keys);
+        assert_eq!(terminal.finish(), Some(status), "{keys}");
+        assert_eq!(questions(&terminal), 1);
+        assert_eq!(curl().run().code == 0, is_remembered, "{keys}");
     }
 }
 

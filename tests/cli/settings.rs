@@ -11,6 +11,7 @@ pub fn cases() -> Cases {
         a_projects_settings_wait_for_trust_and_lose_it_when_they_change,
         a_broken_project_file_cannot_stop_an_undo,
         a_file_is_read_as_people_save_it,
+        a_relative_mount_starts_from_where_it_was_written,
         a_mistake_names_the_file_and_the_nearest_key,
     ]
     .once()
@@ -65,6 +66,16 @@ fn a_file_is_read_as_people_save_it(world: &World) {
     let shown = world.run("sandbox create --json").ok().json();
     assert_eq!(shown["allow_host"][0], "example.com");
     assert_eq!(shown["network"], "all");
+}
+
+fn a_relative_mount_starts_from_where_it_was_written(world: &World) {
+    world.write("../library/file", "shared");
+    world.write("src/main", "");
+    let cat = format!("cat {}/library/file", world.top.display());
+    world.script("--mount ../library", &cat).run().ok().prints("shared");
+    world.write(PROJECT, "mount = '../library'");
+    world.run("config trust").ok();
+    world.script("", &cat).current_dir(world.project.join("src")).run().ok().prints("shared");
 }
 
 fn a_mistake_names_the_file_and_the_nearest_key(world: &World) {

@@ -28,6 +28,8 @@ fn bad_input_is_refused_and_nothing_runs(world: &World) {
         (&format!("--sandbox-id {sandbox} --no-confine"), 2, "cannot be used with --sandbox-id"),
         (&format!("--sandbox-id {sandbox} --root"), 2, "--image"),
         ("--no-confine --allow-host example.com", 2, "--no-confine"),
+        ("--no-confine --network none", 2, "cannot close the network"),
+        ("--cpus 0.001", 2, "from 0.01"),
         ("--detach", 2, "--sandbox-id"),
         ("--timeout 0", 2, "above 0"),
         ("--memory lots", 2, "512M"),

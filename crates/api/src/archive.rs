@@ -82,7 +82,7 @@ fn unpack_from(reader: impl io::Read, path: &Path, name: Option<OsText>) -> io::
             }
             tar::EntryType::Regular | tar::EntryType::GNUSparse | tar::EntryType::Symlink => {
                 entry.set_preserve_mtime(false);
-                entry.unpack(&target)?;
+                entry.unpack(&target).map_err(cause_of)?;
             }
             _ => return Err(refused(&inside, "is not a file, directory or link")),
         }
@@ -90,6 +90,13 @@ fn unpack_from(reader: impl io::Read, path: &Path, name: Option<OsText>) -> io::
     // An error at the sender's end arrives after the archive's own end.
     io::copy(&mut archive.into_inner(), &mut io::sink())?;
     top.ok_or_else(|| ErrorKind::Usage.error("the archive is empty").into())
+}
+
+/// The archive library's own message says only that it failed.
+fn cause_of(error: io::Error) -> io::Error {
+    let causes =
+        std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    io::Error::new(error.kind(), causes.last().map(ToString::to_string).unwrap_or_default())
 }
 
 fn refused(entry: &Path, why: &str) -> io::Error {

@@ -3,7 +3,7 @@
 use std::{
     ffi::{OsStr, OsString},
     os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
     time::Duration,
 };
 
@@ -39,15 +39,9 @@ pub struct NewSandbox {
     /// The container's image [default: host, which borrows this machine's system]
     #[arg(long, value_name = "NAME", env = "SANDBAR_IMAGE")]
     image: Option<String>,
-    /// Which hosts commands may reach
-    #[arg(
-        long,
-        value_name = "WHICH",
-        env = "SANDBAR_NETWORK",
-        default_value = "none",
-        ignore_case = true
-    )]
-    network: Reach,
+    /// Which hosts commands may reach [default: none]
+    #[arg(long, value_name = "WHICH", env = "SANDBAR_NETWORK", ignore_case = true)]
+    network: Option<Reach>,
     /// Allow one more host, or with *.DOMAIN all under it
     #[arg(long, value_name = "HOST[:PORT]", env = "SANDBAR_ALLOW_HOST", value_delimiter = ',')]
     allow_host: Vec<Host>,
@@ -67,7 +61,7 @@ pub struct NewSandbox {
     #[arg(long, value_name = "SIZE", env = "SANDBAR_MEMORY", value_parser = size)]
     memory: Option<u64>,
     /// Limit processor time, in cores
-    #[arg(long, value_name = "N", env = "SANDBAR_CPUS", value_parser = positive)]
+    #[arg(long, value_name = "N", env = "SANDBAR_CPUS", value_parser = cores)]
     cpus: Option<f64>,
     /// Limit processes and threads
     #[arg(long, value_name = "N", env = "SANDBAR_PIDS", value_parser = clap::value_parser!(u32).range(1..))]
@@ -123,7 +117,7 @@ impl NewSandbox {
             mounts: self.mount.iter().map(|path| mount(path)).collect::<Result<_>>()?,
             env: self.env.iter().map(|text| variable(text)).collect::<Result<_>>()?,
             network: Network {
-                all: self.network == Reach::All,
+                all: self.network == Some(Reach::All),
                 allow: self.allow_host.clone(),
                 publish: self.publish.clone(),
                 host_ports: self.host_port.clone(),
@@ -132,6 +126,11 @@ impl NewSandbox {
             confine: !self.no_confine,
             checkpoints: !self.no_checkpoints,
         };
+        if self.network == Some(Reach::None) && !spec.is_confined() {
+            return Err(ErrorKind::Usage
+                .error("Sandbar cannot close the network of a sandbox that it does not confine")
+                .hint("leave out --network none, or --no-confine and --sandbox-provider-id"));
+        }
         let usual = Upkeep::default();
         let upkeep = Upkeep {
             skip: app.skip.clone(),
@@ -168,13 +167,18 @@ pub fn check(mut matches: &ArgMatches) -> Result<()> {
 }
 
 fn mount(path: &Path) -> Result<OsText> {
-    // No shell expands the paths in a settings file.
-    let expanded =
-        path.strip_prefix("~").ok().zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-    let absolute = std::path::absolute(expanded.as_deref().unwrap_or(path))
-        .and_then(|path| path.metadata().map(|_| path));
+    // A path that starts in the workspace and climbs out of it must not seem to pass through it.
+    let climbs = path
+        .components()
+        .take_while(|part| matches!(part, Component::CurDir | Component::ParentDir));
+    let start: PathBuf = [Component::CurDir].into_iter().chain(climbs.clone()).collect();
+    let absolute = path.metadata().and_then(|_| start.canonicalize());
+    let absolute = absolute
+        .map(|start| start.join(path.components().skip(climbs.count()).collect::<PathBuf>()));
     let absolute = absolute.context(|| format!("cannot mount {}", OsText::from(path)));
-    absolute.map(Into::into).map_err(|error| error.with_kind(ErrorKind::Usage))
+    absolute
+        .map(|path| path.components().as_path().into())
+        .map_err(|error| error.with_kind(ErrorKind::Usage))
 }
 
 fn variable(text: &OsStr) -> Result<(OsText, Option<OsText>)> {
@@ -189,6 +193,14 @@ pub fn size(text: &str) -> Result<u64, String> {
     let size =
         parse_size::Config::new().with_binary().parse_size(text).ok().filter(|size| *size > 0);
     size.ok_or_else(|| "give a size such as 512M or 4G".into())
+}
+
+/// The kernel's least quota is a hundredth of its period.
+fn cores(text: &str) -> Result<f64, String> {
+    positive(text)
+        .ok()
+        .filter(|cores| *cores >= 0.01)
+        .ok_or_else(|| "give a number from 0.01 up".into())
 }
 
 fn positive(text: &str) -> Result<f64, String> {

@@ -25,7 +25,7 @@ const MAX_FILE: u64 = 1 << 20;
 /// Flags that say where the settings are, and so cannot be among them.
 const NOT_IN_FILES: [&str; 2] = ["home", "config"];
 /// What a project may set before it is trusted, unless the user has set it. Each only adds a limit.
-const HARMLESS: [&str; 3] = ["memory", "cpus", "timeout"];
+const HARMLESS: [&str; 2] = ["memory", "cpus"];
 
 type Settings = BTreeMap<String, Vec<String>>;
 
@@ -179,12 +179,32 @@ fn decode(text: &str, path: &Path) -> Result<Settings> {
             return Err(wrong(format!("there is no setting {written:?}"))
                 .hint(format!("the nearest is {}", nearest.unwrap_or(&""))));
         };
-        let values = values_of(flag, value).map_err(|why| wrong(format!("{written}: {why}")))?;
+        let mut values =
+            values_of(flag, value).map_err(|why| wrong(format!("{written}: {why}")))?;
+        if flag.get_value_names().is_some_and(|names| names == ["PATH"]) {
+            values = values.iter().map(|value| path_from(path, value)).collect();
+        }
         if settings.insert(key, values).is_some() {
             return Err(wrong(format!("{written} is set twice")));
         }
     }
     Ok(settings)
+}
+
+/// No shell expands a path in a settings file. It starts from the project, or else beside the file.
+fn path_from(file: &Path, value: &str) -> String {
+    let base = file.ancestors().nth(if file.ends_with(PROJECT_FILE) { 2 } else { 1 });
+    let mut base =
+        base.and_then(|base| Path::new(".").join(base).canonicalize().ok()).unwrap_or_default();
+    let mut rest = value;
+    if let Some((home, below)) = env::home_dir().zip(value.strip_prefix("~/")) {
+        (base, rest) = (home, below);
+    }
+    while let Some(below) = rest.strip_prefix("../") {
+        base.pop();
+        rest = below;
+    }
+    base.join(rest).to_string_lossy().into()
 }
 
 /// A setting's values as they would be typed, once its flag has accepted them.

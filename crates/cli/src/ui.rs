@@ -8,6 +8,7 @@ use std::{
 use anstyle::{AnsiColor, Style};
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
+use rustix::termios::{OutputModes, tcgetattr};
 use sandbar::{Context, Error, Notice, Reporter, Result, text};
 use serde::Serialize;
 use serde_json::json;
@@ -64,13 +65,21 @@ pub fn note(note: impl Display) {
     aside(format_args!("{YELLOW}sandbar:{YELLOW:#} {}", text::lines(note.to_string())));
 }
 
-/// Prints a line on stderr, from the left edge even while the terminal is raw.
+/// Prints a line on stderr.
 pub fn aside(line: impl Display) {
-    let is_raw = rustix::termios::tcgetattr(io::stderr())
-        .is_ok_and(|modes| !modes.output_modes.contains(rustix::termios::OutputModes::OPOST));
-    let line = format!("{line}\n");
+    prompt(format_args!("{line}\n"));
+}
+
+/// Prints on stderr, with each line from the left edge even while the terminal is raw.
+pub fn prompt(text: impl Display) {
+    let text = text.to_string();
     let _ =
-        write!(anstream::stderr(), "{}", if is_raw { line.replace('\n', "\r\n") } else { line });
+        write!(anstream::stderr(), "{}", if is_raw() { text.replace('\n', "\r\n") } else { text });
+}
+
+/// Whether stderr is a terminal that a command has the use of.
+pub fn is_raw() -> bool {
+    tcgetattr(io::stderr()).is_ok_and(|modes| !modes.output_modes.contains(OutputModes::OPOST))
 }
 
 pub fn error(error: &Error, as_json: bool) {

@@ -36,7 +36,8 @@ pub struct Written {
     pub notes: Vec<String>,
 }
 
-/// A place to run commands and edit files. A path is absolute, or relative to the workspace.
+/// A place to run commands and edit files. A path is absolute, starts with `~` for the sandbox's
+/// home, or is relative to the workspace.
 #[async_trait]
 pub trait Sandbox: Send + Sync {
     /// Starts a command, and streams its output from the beginning.

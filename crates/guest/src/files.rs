@@ -10,15 +10,21 @@ use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use sandbar_api::tunnel;
 use sandbar_core::{ByteStream, Context, OsText, Result, Written};
 
+/// A relative path starts from the workspace, or with `~` from the sandbox's home.
+pub fn resolve(workspace: &Path, path: &Path) -> PathBuf {
+    let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
+    in_home.map_or_else(|| workspace.join(path), |(rest, home)| home.join(rest))
+}
+
 pub fn read(workspace: &Path, path: &Path) -> Result<ByteStream> {
-    let file = open(&workspace.join(path), OFlags::RDONLY, Mode::empty())
+    let file = open(&resolve(workspace, path), OFlags::RDONLY, Mode::empty())
         .context(|| format!("cannot read {}", OsText::from(path)))?;
     Ok(tunnel::stream_of(tokio::fs::File::from_std(file)))
 }
 
 /// Writes in place, so that links, hard links and the mode all stay.
 pub async fn write(workspace: &Path, path: &Path, content: ByteStream) -> Result<Written> {
-    let whole = workspace.join(path);
+    let whole = resolve(workspace, path);
     let write = async {
         std::fs::create_dir_all(whole.parent().unwrap_or(workspace))?;
         let file = open(&whole, OFlags::WRONLY | OFlags::CREATE, Mode::from_raw_mode(0o666))?;

@@ -141,11 +141,11 @@ impl Sandbox for Guest {
     }
 
     async fn pack(&self, path: &Path) -> Result<ByteStream> {
-        archive::pack(&self.workspace.join(path))
+        archive::pack(&files::resolve(&self.workspace, path))
     }
 
     async fn unpack(&self, _: &Action, path: &Path, archive: ByteStream) -> Result<Written> {
-        let path = archive::unpack(&self.workspace.join(path), None, archive).await?;
+        let path = archive::unpack(&files::resolve(&self.workspace, path), None, archive).await?;
         Ok(files::written(&self.workspace, path))
     }
 

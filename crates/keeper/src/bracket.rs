@@ -19,6 +19,7 @@ use tokio_util::task::TaskTracker;
 use crate::{
     egress::Egress,
     following::{Commands, Followed},
+    mounted::Mounted,
     recording::{Open, Recording},
 };
 
@@ -33,6 +34,7 @@ pub struct Bracketed(pub Arc<Parts>);
 
 pub struct Parts {
     pub id: SandboxId,
+    pub workspace: Mounted,
     pub instance: Box<dyn Instance>,
     pub guest: Arc<dyn Sandbox>,
     pub recording: Option<Arc<Recording>>,
@@ -47,6 +49,7 @@ impl Parts {
         if self.actions.is_closed() {
             return Err(ErrorKind::Sandbox.error(format!("{} is stopping", self.id)));
         }
+        self.workspace.check(&self.id)?;
         match &self.recording {
             Some(recording) => recording.begin(action, self.actions.len() == 1).await,
             None => Ok(Open::default()),
@@ -79,7 +82,7 @@ impl Parts {
             self.guest.wait(id).await.ok().and_then(|process| process.ending)
         };
         let mut gone = std::pin::pin!(gone);
-        let (mut next_look, mut last_write) = (FIRST_LOOK, None);
+        let (mut next_look, mut writes) = (FIRST_LOOK, Writes::default());
         let ending: Option<Ending> = loop {
             tokio::select! {
                 Some(Exit { ending, lingers, .. }) = exits.recv() => {
@@ -95,7 +98,7 @@ impl Parts {
                     if let Some(recording) = &self.recording {
                         recording.watch().await;
                     }
-                    match look(&open, at_pauses, &mut last_write).await {
+                    match writes.look(&open, at_pauses).await {
                         Ok(outcome) => tell(command, outcome),
                         Err(error) => command.tell(Output::Note(format!("a checkpoint failed: {error}"))),
                     }
@@ -114,15 +117,30 @@ impl Parts {
     }
 }
 
-/// Reviews what is being written, and makes a step of it once the writing has paused.
-async fn look(open: &Open, at_pauses: bool, last_write: &mut Option<Instant>) -> Result<Outcome> {
-    if open.is_changing().await? {
-        *last_write = Some(Instant::now());
-        open.review().await
-    } else if last_write.take_if(|time| at_pauses && time.elapsed() >= PAUSE).is_some() {
-        open.step(None).await
-    } else {
-        Ok(Outcome::default())
+/// When a command last wrote, and since when what it writes has gone unreviewed.
+#[derive(Default)]
+struct Writes {
+    last: Option<Instant>,
+    unreviewed_since: Option<Instant>,
+}
+
+impl Writes {
+    /// Reviews what was written, and makes a step of it once the writing has paused.
+    async fn look(&mut self, open: &Open, at_pauses: bool) -> Result<Outcome> {
+        let is_writing = open.is_changing().await?;
+        if is_writing {
+            self.last = Some(Instant::now());
+            self.unreviewed_since = self.unreviewed_since.or(self.last);
+        }
+        // A correction between two of git's own writes to its settings would lose one of them.
+        if self.unreviewed_since.take_if(|since| !is_writing || since.elapsed() >= PAUSE).is_some()
+        {
+            open.review().await
+        } else if self.last.take_if(|time| at_pauses && time.elapsed() >= PAUSE).is_some() {
+            open.step(None).await
+        } else {
+            Ok(Outcome::default())
+        }
     }
 }
 

@@ -165,7 +165,10 @@ impl Controls for Keeper {
             return Ok(ports.local);
         }
         let local = egress::publish(self.sandbox.0.guest.clone(), ports, &self.closing).await?;
-        self.update(|record| record.spec.network.publish.push(ports))?;
+        self.update(|record| {
+            record.spec.network.publish.retain(|old| *old != ports);
+            record.spec.network.publish.push(ports);
+        })?;
         Ok(local)
     }
 

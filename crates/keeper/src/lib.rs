@@ -14,6 +14,7 @@ pub mod grants;
 mod home;
 mod keeper;
 mod launch;
+mod mounted;
 mod record;
 mod recording;
 mod registry;

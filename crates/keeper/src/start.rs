@@ -13,6 +13,7 @@ use crate::{
     egress::{self, Egress},
     following::Commands,
     grants::Grants,
+    mounted::Mounted,
     recording::Recording,
 };
 
@@ -29,7 +30,8 @@ pub struct Start<'a> {
 
 impl Start<'_> {
     pub async fn assemble(&self, record: &mut Record) -> Result<Parts> {
-        let commands = Arc::new(Commands::default());
+        let (commands, workspace) =
+            (Arc::new(Commands::default()), Mounted::at(&record.workspace.root));
         let (instance, recording) = if record.spec.checkpoints {
             let (instance, recording) = self.launch_and_capture(record, &commands).await?;
             (instance, Some(recording))
@@ -44,7 +46,16 @@ impl Start<'_> {
             Err(error) => return instance.stop().await.and(Err(error)),
         };
         let (id, guest) = (record.id.clone(), instance.sandbox());
-        Ok(Parts { id, instance, guest, recording, egress, commands, actions: TaskTracker::new() })
+        Ok(Parts {
+            id,
+            workspace,
+            instance,
+            guest,
+            recording,
+            egress,
+            commands,
+            actions: TaskTracker::new(),
+        })
     }
 
     async fn launch(

@@ -4,7 +4,6 @@ use std::{
     convert::Infallible,
     io::{IsTerminal, stdin},
     sync::Arc,
-    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -15,13 +14,11 @@ use rustix::{
     fs::{FileType, fstat, makedev},
     io::Errno,
 };
-use sandbar::{ActionId, Answer, Grants, Handle, Home, Host, OsText, Result};
+use sandbar::{ActionId, Handle, Home, Host, Result};
 use tokio::sync::mpsc;
 
-use crate::ui::{self, BOLD, YELLOW};
+use super::question::{CTRL_C, question};
 
-/// Keys that come sooner than this were not meant for the question, or not typed by a person.
-const READING_TIME: Duration = Duration::from_millis(300);
 const CHUNK: usize = 256 << 10;
 
 /// Whether stdin can have anything for a command: it is not `/dev/null`, nor a terminal in use.
@@ -53,7 +50,11 @@ impl Input {
                 return None;
             };
             let chunk = match &*keys.lock() {
-                Keys::Question(question) => question.send(chunk).err().map(|unsent| unsent.0),
+                // Ctrl-C is for both.
+                Keys::Question(question) => {
+                    let is_taken = question.send(chunk.clone()).is_ok();
+                    (!is_taken || chunk.contains(&CTRL_C)).then_some(chunk)
+                }
                 Keys::Command | Keys::Ended => Some(chunk),
             };
             Some((chunk, keys))
@@ -73,36 +74,6 @@ impl Input {
         }
         question(home, sandbox, host, async || keys.recv().await).await
     }
-}
-
-/// The same, with the answer taken from `keys`.
-pub async fn question(
-    home: &Home,
-    sandbox: &Handle,
-    host: &Host,
-    mut keys: impl AsyncFnMut() -> Option<Bytes>,
-) -> Result<()> {
-    let host = if host.address().is_some() { host.clone() } else { host.with_port(None) };
-    ui::aside(format_args!(
-        "\n{YELLOW}sandbar:{YELLOW:#} allow {BOLD}{host}{BOLD:#}? [{BOLD}o{BOLD:#}]nce, [{BOLD}a{BOLD:#}]lways in this project, [{BOLD}n{BOLD:#}]o"
-    ));
-    let asked = Instant::now();
-    let answer = loop {
-        match keys().await.map(|keys| keys.trim_ascii().to_ascii_lowercase()).as_deref() {
-            None | Some(b"\x03") => break Answer::No,
-            Some(_) if asked.elapsed() < READING_TIME => {}
-            Some(b"o" | b"once" | b"y" | b"yes") => break Answer::Once,
-            Some(b"a" | b"always") => break Answer::Always,
-            Some(b"n" | b"no" | b"\x1b") => break Answer::No,
-            Some(_) => {}
-        }
-    };
-    sandbox.controls.answer(&host, answer).await?;
-    if answer == Answer::Always {
-        let file = Grants::new(home, &sandbox.record.workspace.id).hosts_file();
-        ui::note(format!("{host} is now listed in {}", OsText::from(file)));
-    }
-    Ok(())
 }
 
 /// The next bytes, or none at the end.

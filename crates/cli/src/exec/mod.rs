@@ -1,6 +1,7 @@
 //! `sandbar exec` and `sandbar shell`: one command in a sandbox, wired to this process's streams.
 
 pub mod input;
+pub mod question;
 pub mod signals;
 pub mod streams;
 pub mod terminal;
@@ -60,6 +61,11 @@ pub async fn exec(app: &App, args: ExecArgs) -> Result<u8> {
 }
 
 pub async fn shell(app: &App, args: ShellArgs) -> Result<u8> {
+    if app.json {
+        return Err(ErrorKind::Usage
+            .error("a shell has no JSON form")
+            .hint("use: sandbar exec --json -- CMD"));
+    }
     in_sandbox(app, &args, &Action::new("shell"), Command::default()).await
 }
 

@@ -19,7 +19,7 @@ pub use self::flags::RunArgs;
 use self::transcript::Transcript;
 use crate::{
     app::App,
-    exec::{input, signals::Signals, terminal},
+    exec::{input, question::question, signals::Signals, terminal},
     ui,
 };
 
@@ -75,9 +75,7 @@ async fn work(app: &App, args: &RunArgs, transcript: &Transcript) -> Result<u8> 
     let ask = async {
         while let Some(host) = hosts.recv().await {
             let keys = async || tokio::task::spawn_blocking(input::read).await.ok()?;
-            input::question(app.sandbar.home(), &sandbox, &host, keys)
-                .await
-                .unwrap_or_else(ui::note);
+            question(app.sandbar.home(), &sandbox, &host, keys).await.unwrap_or_else(ui::note);
         }
         std::future::pending::<std::convert::Infallible>().await
     };

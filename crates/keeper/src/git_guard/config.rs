@@ -111,8 +111,10 @@ fn parse_header(header: &str) -> Option<(String, Option<String>)> {
     let Some((section, quoted)) = header.split_once(' ') else {
         return Some((word(header)?, None));
     };
-    let subsection =
-        quoted.strip_prefix('"')?.strip_suffix('"').filter(|name| !name.contains(['"', '\\']))?;
+    let subsection = quoted.strip_prefix('"')?.strip_suffix('"')?;
+    if subsection.replace(r"\\", "").replace(r#"\""#, "").contains(['"', '\\']) {
+        return None;
+    }
     Some((word(section)?, Some(subsection.into())))
 }
 
@@ -157,6 +159,8 @@ mod tests {
             "[user]\n# \rname = x",
             "[core.x]\ny = z",
             "name = x",
+            r#"[user "a\\"] [core ""]"#,
+            r#"[user "a\"]"#,
         ] {
             assert!(cleaned(odd).is_none(), "{odd:?}");
         }

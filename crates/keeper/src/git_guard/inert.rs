@@ -5,7 +5,7 @@ use sandbar_core::TreePath;
 use super::{config::Setting, pointers::Pointers};
 
 /// Sections and their inert keys, with or without a subsection. `*` is every key.
-const INERT: [(&str, &str); 27] = [
+const INERT: &[(&str, &str)] = &[
     ("advice", "*"),
     ("author", "name email"),
     ("branch", "merge rebase description vscode-merge-base gh-merge-base"),
@@ -16,12 +16,14 @@ const INERT: [(&str, &str); 27] = [
         "core",
         "repositoryformatversion filemode bare logallrefupdates ignorecase precomposeunicode symlinks \
          autocrlf eol safecrlf sparsecheckout sparsecheckoutcone quotepath abbrev whitespace \
-         commitgraph untrackedcache compression longpaths",
+         commitgraph untrackedcache compression longpaths commentchar preloadindex excludesfile",
     ),
-    ("diff", "algorithm renames renamelimit colormoved"),
+    ("diff", "algorithm renames renamelimit colormoved submodule"),
     ("extensions", "objectformat refstorage worktreeconfig relativeworktrees"),
+    ("feature", "*"),
     ("fetch", "prune prunetags recursesubmodules"),
     ("gc", "auto autodetach"),
+    ("http", "postbuffer version lowspeedlimit lowspeedtime"),
     ("index", "*"),
     ("init", "defaultbranch"),
     ("lfs", "repositoryformatversion access locksverify"),
@@ -40,6 +42,7 @@ const INERT: [(&str, &str); 27] = [
     ("status", "*"),
     ("submodule", "active branch ignore shallow recurse"),
     ("tag", "gpgsign sort"),
+    ("uploadpack", "allowfilter"),
     ("user", "name email useconfigonly"),
 ];
 
@@ -51,6 +54,15 @@ pub fn is_inert(setting: &Setting, repository: &TreePath, pointers: &Pointers<'_
         | ("remote", "pushurl" | "pushdefault")
         | ("branch", "remote" | "pushremote") => {
             value.is_some_and(|url| pointers.is_remote_safe(repository, url))
+        }
+        ("core", "fsmonitor") => value == Some("false"),
+        // Another name for a git command. An option could name a program.
+        ("alias", _) => value.is_some_and(|name| {
+            name.starts_with(char::is_alphabetic)
+                && name.chars().all(|c| c.is_ascii_lowercase() || c == '-')
+        }),
+        ("commit", "template") | ("blame", "ignorerevsfile") => {
+            value.is_some_and(|name| !name.contains(['/', '~']))
         }
         ("submodule", "update") => value.is_some_and(|how| !how.starts_with('!')),
         ("core", "worktree") => {

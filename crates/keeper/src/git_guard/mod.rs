@@ -21,6 +21,9 @@ const SETTINGS: [&[u8]; 2] = [b"config", b"config.worktree"];
 const MARKERS: [&[u8]; 6] = [b"HEAD", b"objects", b"refs", b"worktrees", b"commondir", b"gitdir"];
 /// How many corrections are named one by one.
 const MAX_NOTES: usize = 10;
+/// How many deleted repositories a new one is compared with.
+const MAX_MOVES: usize = 100;
+const POINTER: &str = "a pointer to a repository that Sandbar does not watch";
 
 pub struct GitGuard {
     workspace: Workspace,
@@ -56,9 +59,12 @@ impl Review for GitGuard {
         after: &dyn Snapshot,
     ) -> Result<Verdict> {
         let mut case = Case { guard: self, before, after, findings: BTreeMap::new() };
-        let mut repositories = BTreeSet::new();
+        let (mut repositories, mut gone) = (BTreeSet::new(), Vec::new());
         for Edit { path, after: item, .. } in changes {
-            let Some(item) = item else { continue };
+            let Some(item) = item else {
+                gone.extend(path.parent().filter(|_| path.name() == b"config"));
+                continue;
+            };
             case.check_anywhere(path, item)?;
             let name = path.name();
             repositories.extend(
@@ -70,7 +76,8 @@ impl Review for GitGuard {
         }
         for directory in repositories {
             if is_repository(after, &directory)? {
-                case.check_repository(&directory)?;
+                let origin = case.origin_of(&directory, &gone)?;
+                case.check_repository(&directory, origin.as_ref())?;
             }
         }
         Ok(case.verdict())
@@ -112,7 +119,7 @@ impl Case<'_> {
             if self.pointers().is_gitdir_safe(path, &target)? {
                 return Ok(());
             }
-            "a pointer to a repository elsewhere"
+            POINTER
         } else {
             return Ok(());
         };
@@ -120,10 +127,27 @@ impl Case<'_> {
         Ok(())
     }
 
-    fn check_repository(&mut self, directory: &TreePath) -> Result<()> {
-        // What lay in wait in a plain directory is as new as the repository around it.
-        let is_new = !is_repository(self.before, directory)?;
-        let take_back = if is_new { Correction::Remove } else { Correction::Revert };
+    /// Where a repository was before: in the same place, or in one that it has moved from. What
+    /// lay in wait in a plain directory has no origin, and is as new as the repository around it.
+    fn origin_of(&self, directory: &TreePath, gone: &[TreePath]) -> Result<Option<TreePath>> {
+        if is_repository(self.before, directory)? {
+            return Ok(Some(directory.clone()));
+        }
+        let settings = text(self.after, &directory.join("config"))?;
+        for old in gone.iter().take(MAX_MOVES) {
+            if is_repository(self.before, old)?
+                && text(self.before, &old.join("config"))? == settings
+            {
+                return Ok(Some(old.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    fn check_repository(&mut self, directory: &TreePath, origin: Option<&TreePath>) -> Result<()> {
+        let in_place = origin == Some(directory);
+        let take_back = if in_place { Correction::Revert } else { Correction::Remove };
+        let old = |path: &TreePath| Some(origin?.join(path.below(directory)?));
         let hooks = directory.join("hooks");
         let mut paths = match self.after.item(&hooks)? {
             Some(Item::Directory { .. }) => self.after.list(&hooks)?,
@@ -133,28 +157,24 @@ impl Case<'_> {
         while let Some(hook) = paths.pop() {
             if matches!(self.after.item(&hook)?, Some(Item::Directory { .. })) {
                 paths.extend(self.after.list(&hook)?);
-            } else if self.has_changed(&hook, is_new)? {
+            } else if self.differs(&hook, old(&hook))? {
                 self.findings.insert(hook, (take_back.clone(), "a git hook".into()));
             }
         }
-        for name in ["commondir", "gitdir"] {
-            let path = directory.join(name);
-            if self.has_changed(&path, is_new)? {
-                let (target, was_there) = (
-                    text(self.after, &path)?.unwrap_or_default(),
-                    self.before.item(&path)?.is_some(),
-                );
-                if !self.pointers().is_worktree_link_safe(&path, &target, was_there) {
-                    self.findings.insert(
-                        path,
-                        (take_back.clone(), "a pointer to a repository elsewhere".into()),
-                    );
-                }
+        for path in ["commondir", "gitdir"].map(|name| directory.join(name)) {
+            let (target, was_there) =
+                (text(self.after, &path)?.unwrap_or_default(), self.before.item(&path)?.is_some());
+            // A pointer that has moved leads somewhere new.
+            if self.differs(&path, old(&path).filter(|_| in_place))?
+                && !self.pointers().is_worktree_link_safe(&path, &target, was_there)
+            {
+                self.findings.insert(path, (take_back.clone(), POINTER.into()));
             }
         }
         for path in SETTINGS.map(|name| directory.join(name)) {
-            if self.has_changed(&path, is_new)? {
-                self.check_settings(directory, path, is_new, &take_back)?;
+            if self.differs(&path, old(&path))? {
+                let old = if in_place { text(self.before, &path)? } else { None };
+                self.check_settings(directory, path, &old.unwrap_or_default(), &take_back)?;
             }
         }
         Ok(())
@@ -164,14 +184,13 @@ impl Case<'_> {
         &mut self,
         repository: &TreePath,
         path: TreePath,
-        is_new: bool,
+        old: &[u8],
         take_back: &Correction,
     ) -> Result<()> {
-        let old = if is_new { None } else { text(self.before, &path)? }.unwrap_or_default();
         let pointers = self.pointers();
         let is_inert = |setting: &config::Setting| inert::is_inert(setting, repository, &pointers);
         let finding = match text(self.after, &path)?
-            .and_then(|new| config::clean(&old, &new, is_inert))
+            .and_then(|new| config::clean(old, &new, is_inert))
         {
             None => (take_back.clone(), "git settings in a form that Sandbar cannot check".into()),
             Some(cleaned) if cleaned.dropped.is_empty() => return Ok(()),
@@ -184,13 +203,15 @@ impl Case<'_> {
         Ok(())
     }
 
-    fn has_changed(&self, path: &TreePath, is_new: bool) -> Result<bool> {
+    /// Whether there is something at `path` now that is not known to be what was at `old` before.
+    fn differs(&self, path: &TreePath, old: Option<TreePath>) -> Result<bool> {
         let Some(item) = self.after.item(path)? else { return Ok(false) };
-        let is_too_large = matches!(item, Item::File { .. }) && text(self.after, path)?.is_none();
-        Ok(is_new
-            || self.before.item(path)? != Some(item)
-            || is_too_large
-            || text(self.before, path)? != text(self.after, path)?)
+        let Some(old) = old else { return Ok(true) };
+        let content = text(self.after, path)?;
+        let is_too_large = matches!(item, Item::File { .. }) && content.is_none();
+        Ok(is_too_large
+            || self.before.item(&old)? != Some(item)
+            || text(self.before, &old)? != content)
     }
 
     fn verdict(self) -> Verdict {
