@@ -88,7 +88,7 @@ impl Review for GitGuard {
 /// of one.
 fn is_repository(state: &dyn Snapshot, directory: &TreePath) -> Result<bool> {
     let has = |name: &str| state.item(&directory.join(name)).map(|item| item.is_some());
-    Ok(TreePath::is_git_name(directory.name())
+    Ok((TreePath::is_git_name(directory.name()) && has("")?)
         || (has("objects")? && has("refs")? && (has("HEAD")? || has("worktrees")?))
         || (has("HEAD")? && has("commondir")?))
 }
