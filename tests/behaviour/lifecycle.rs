@@ -20,6 +20,7 @@ pub fn cases() -> Cases {
         files_are_copied_in_and_out,
         a_killed_one_off_leaks_nothing_and_can_be_undone,
         a_killed_client_takes_its_command_along,
+        a_suspended_one_off_does_not_hold_up_history,
         a_killed_keeper_leaks_nothing_and_the_id_still_works,
         a_sandbox_follows_its_workspace_when_that_moves,
         without_checkpoints_nothing_is_recorded,
@@ -151,6 +152,13 @@ fn a_killed_one_off_leaks_nothing_and_can_be_undone(world: &World) {
     world.run("undo").ok();
     assert_eq!(world.read("precious"), "data");
     assert!(listed(world).is_empty());
+}
+
+fn a_suspended_one_off_does_not_hold_up_history(world: &World) {
+    let running = world.script("", "echo up; sleep 600").start();
+    running.wait_for("up");
+    running.signal(Signal::STOP);
+    assert_eq!(world.log()[0]["label"], "first checkpoint");
 }
 
 fn a_killed_client_takes_its_command_along(world: &World) {

@@ -6,6 +6,7 @@ use std::{
     os::fd::AsRawFd,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -21,6 +22,8 @@ use crate::{Answer, Controls, Keeper, Record, Registry};
 
 /// Asked for; the kernel gives no more than it allows.
 const SEND_BUFFER: usize = 1 << 20;
+/// How long a keeper has to greet. One that was suspended never does.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A socket's path holds 107 bytes, so it is reached through its open directory.
 fn path_in(directory: &File) -> PathBuf {
@@ -38,7 +41,7 @@ pub(crate) async fn serve(listener: UnixListener, keeper: Arc<Keeper>) {
     while let Some(accepted) = keeper.closing.run_until_cancelled(listener.accept()).await {
         let Ok((mut stream, _)) = accepted else {
             // Out of descriptors, until a client leaves.
-            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+            tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
         let _ = rustix::net::sockopt::set_socket_send_buffer_size(&stream, SEND_BUFFER);
@@ -98,7 +101,13 @@ pub async fn connect(registry: &Registry, id: &SandboxId) -> Result<Option<(Clie
         stream => stream.context(|| format!("cannot reach the keeper of {id}"))?,
     };
     let greeted = link::greet(&mut stream, &()).await;
-    match greeted.and(link::greeting(&mut stream).await) {
+    let greeting =
+        tokio::time::timeout(PATIENCE, link::greeting(&mut stream)).await.map_err(|_| {
+            ErrorKind::Sandbox
+                .error(format!("the keeper of {id} does not answer"))
+                .hint(format!("resume it if it is suspended, or: sandbar sandbox stop {id}"))
+        })?;
+    match greeted.and(greeting) {
         Ok(record) => {
             let (client, connection) = link::connect(stream).await?;
             tokio::spawn(connection);

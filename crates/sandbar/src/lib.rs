@@ -81,9 +81,10 @@ impl Sandbar {
         skip: &[String],
     ) -> Result<Arc<dyn History>> {
         for (_, id) in self.registry.marked().iter().filter(|(marked, _)| *marked == workspace.id) {
-            if let Ok(Some((client, record))) = socket::connect(&self.registry, id).await
+            if let Ok(record) = self.registry.get(id)
                 && (record.upkeep.kept && record.spec.checkpoints)
                 && (record.workspace == *workspace && record.upkeep.skip == skip)
+                && let Ok(Some((client, _))) = socket::connect(&self.registry, id).await
             {
                 return Ok(Arc::new(client));
             }
