@@ -6,12 +6,16 @@ use bytes::Bytes;
 use rustix::{
     event::{PollFd, PollFlags, poll},
     io::Errno,
+    pipe::{fcntl_getpipe_size, fcntl_setpipe_size},
     stdio,
 };
 use sandbar::{Context, ErrorKind, MAX_COLLECTED, Output, Result};
 use serde_json::{Map, Value};
 
 use crate::ui;
+
+const USUAL_PIPE: usize = 64 << 10;
+const LARGE_PIPE: usize = 1 << 20;
 
 /// Holds stdout and stderr if they are wanted as JSON.
 pub struct Streams(Option<[Vec<u8>; 2]>);
@@ -67,6 +71,10 @@ impl Streams {
 
 /// Unbuffered, and patient with a parent that handed down a non-blocking pipe.
 fn write_all(fd: BorrowedFd<'_>, bytes: &Bytes) -> Result<(), Errno> {
+    // A pipe that takes a whole piece spares both ends most of their waking.
+    if bytes.len() > USUAL_PIPE && fcntl_getpipe_size(fd) == Ok(USUAL_PIPE) {
+        let _ = fcntl_setpipe_size(fd, LARGE_PIPE);
+    }
     let mut rest = &bytes[..];
     while !rest.is_empty() {
         match rustix::io::write(fd, rest) {
