@@ -104,12 +104,7 @@ fn without_checkpoints_no_undo_is_offered(world: &World) {
 fn a_refused_host_is_asked_about_on_a_terminal(world: &World) {
     let model = serve([shell("curl -s http://example.test/"), say("Done.")]);
     let mut terminal = Terminal::start(run(world, &model, "go"));
-    terminal.wait_for("example.test\x1b[0m?");
-    // An answer that comes too soon after the question is not taken.
-    crate::harness::wait_until("the answer is taken", || {
-        terminal.press("n\n");
-        model.heard().len() == 2
-    });
+    terminal.answer("n\n");
     assert_eq!(terminal.finish(), Some(0));
     assert_has(&model.heard()[1].results[0], "example.test");
 }

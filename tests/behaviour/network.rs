@@ -6,7 +6,6 @@ use std::{
     process::Command,
     sync::{Arc, Mutex},
     thread,
-    time::Duration,
 };
 
 use crate::{
@@ -165,10 +164,7 @@ fn a_terminal_is_asked_once_always_or_no(world: &World) {
         [("n\r", 22, false), ("o\r", 0, false), ("x\x7fa\r", 0, true)]
     {
         let mut terminal = Terminal::start(curl());
-        terminal.wait_for("allow ");
-        // An answer that comes at once is ignored, so this is the one wait that must be for a time.
-        thread::sleep(Duration::from_millis(600));
-        terminal.press(keys);
+        terminal.answer(keys);
         assert_eq!(terminal.finish(), Some(status), "{keys}");
         assert_eq!(questions(&terminal), 1);
         assert_eq!(curl().run().code == 0, is_remembered, "{keys}");

@@ -45,6 +45,14 @@ impl Terminal {
         (&self.keyboard).write_all(keys.as_bytes()).unwrap();
     }
 
+    /// Answers the question about a host. An answer that comes at once is ignored, by design.
+    #[track_caller]
+    pub fn answer(&self, keys: &str) {
+        self.wait_for("[o]nce, [a]lways");
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        self.press(keys);
+    }
+
     pub fn resize(&self, rows: u16, columns: u16) {
         set_size(&self.keyboard, rows, columns);
     }
