@@ -32,9 +32,10 @@ impl Recorder {
         head: Directory,
         present: Directory,
     ) -> Result<Directory> {
-        let end = self.archive.last_heartbeat().filter(|beat| *beat >= open.started);
-        let end = end.map(|beat| beat + GRACE).filter(|end| *end < Timestamp::now());
-        let Some(end) = end else { return Ok(present) };
+        let end = self.archive.last_heartbeat().unwrap_or_default().max(open.started) + GRACE;
+        if end >= Timestamp::now() {
+            return Ok(present);
+        }
         let objects = &self.archive.objects;
         let is_in_time = |path: &TreePath| {
             self.tree

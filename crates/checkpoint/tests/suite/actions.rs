@@ -23,6 +23,7 @@ pub const CASES: &[Case] = cases![
     a_file_tool_holds_only_its_own_paths,
     a_crashed_action_gets_its_changes_and_can_be_undone,
     what_the_user_does_long_after_a_crash_is_not_the_actions,
+    nor_is_it_after_a_crash_before_the_first_heartbeat,
     overlapping_actions_are_marked_shared,
     a_long_action_has_a_step_for_each_pause,
     a_quiet_action_neither_blocks_an_undo_nor_gets_its_changes,
@@ -104,6 +105,17 @@ fn what_the_user_does_long_after_a_crash_is_not_the_actions(project: &mut Projec
     project.undo();
     assert_eq!(project.sh("ls; cat edited old/f"), "edited\ngone\nhook\nold\nuser\n1\n");
     assert_eq!(project.notes(), ["corrected config"]);
+}
+
+fn nor_is_it_after_a_crash_before_the_first_heartbeat(project: &mut Project) {
+    let action = project.begin("crash");
+    let begun = std::time::Instant::now();
+    project.sh("touch made");
+    drop(action);
+    wait_until(|| begun.elapsed().as_millis() > 3100);
+    project.sh("touch mine");
+    project.undo();
+    assert_eq!(project.sh("ls"), "mine\n");
 }
 
 fn overlapping_actions_are_marked_shared(project: &mut Project) {
