@@ -21,13 +21,8 @@ pub fn cases() -> Cases {
         ]
         .once(),
     )
-    .and(
-        cases![
-            the_environment_makes_no_difference,
-            undo_works_from_a_directory_that_the_step_deleted
-        ]
-        .once(),
-    )
+    .and(cases![the_environment_makes_no_difference])
+    .and(cases![undo_works_from_a_directory_that_the_step_deleted].once())
     .needing(&["git"])
     .and(both_ways![a_workspace_keeps_its_history_through_a_link_or_a_move].once())
     .and(cases![home_and_the_root_are_refused].caller_only())

@@ -16,6 +16,7 @@ mod ui;
 
 use std::process::ExitCode;
 
+use rustix::{fs::Mode, process::umask};
 use sandbar::{Context, Error, ErrorKind, Result};
 
 use crate::{app::App, args::Subcommand};
@@ -24,6 +25,8 @@ fn main() -> ExitCode {
     if let Some(code) = sandbar::play_role(ui::log_to_stderr) {
         return code;
     }
+    // Whatever the caller's mask, Sandbar must be able to use the directories that it makes.
+    umask(umask(Mode::RWXG | Mode::RWXO) - Mode::RWXU);
     let (app, command) = match settings::parse() {
         Ok(parsed) => parsed,
         Err(error) => return fail(&error, settings::wants_json(), 1),
