@@ -46,8 +46,7 @@ pub(crate) fn add(draft: &mut Draft) -> Result<()> {
 
 /// Git's records of the worktrees that the sandbox cannot see. It would take them for deleted.
 fn other_worktrees(workspace: &Workspace) -> impl Iterator<Item = PathBuf> {
-    let git_dir = workspace.git_dir.as_ref().map(|path| path.as_path().to_owned());
-    let records = git_dir.unwrap_or_else(|| workspace.root.join(".git")).join("worktrees");
+    let records = workspace.common_git_dir().join("worktrees");
     let records = fs::read_dir(records).into_iter().flatten().flatten();
     records.map(|entry| entry.path()).filter(|record| {
         read_small(&record.join("gitdir")).is_some_and(|pointer| {

@@ -8,8 +8,8 @@ use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, ActionId, Command, Control, ErrorKind, Finished, OsText, Output, OutputStream, Process,
-    Result, Step,
+    Action, ActionId, Command, Control, Error, ErrorKind, Finished, OsText, Output, OutputStream,
+    Process, Result, Step,
 };
 
 /// The most that [`collect`] holds in memory.
@@ -102,5 +102,10 @@ pub async fn collect(mut output: OutputStream) -> Result<Finished> {
                 .hint("stream its output, or send it to a file"));
         }
     }
-    Err(ErrorKind::Sandbox.error("the sandbox stopped before the command ended"))
+    Err(no_exit())
+}
+
+/// The error for a command's output that ends without an [`Output::Exit`].
+pub fn no_exit() -> Error {
+    ErrorKind::Sandbox.error("the sandbox stopped before the command ended")
 }

@@ -82,9 +82,7 @@ impl Tool for Shell {
                 Some(Output::HostWanted(host)) => (context.emit)(Event::HostWanted { host }),
                 Some(Output::Exit(exit)) => return Ok(answer(excerpt, notes, exit, timeout)),
                 None => {
-                    return Err(
-                        ErrorKind::Sandbox.error("the sandbox stopped before the command ended")
-                    );
+                    return Err(sandbar_core::no_exit());
                 }
             }
         }

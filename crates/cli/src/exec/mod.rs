@@ -153,9 +153,7 @@ async fn attend(
                 }
                 Some(_) => {}
                 None => {
-                    return Err(
-                        ErrorKind::Sandbox.error("the sandbox stopped before the command ended")
-                    );
+                    return Err(sandbar::no_exit());
                 }
             }
         }
