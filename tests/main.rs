@@ -8,14 +8,34 @@
 mod agent;
 mod behaviour;
 mod cli;
+mod copies;
 mod docker;
 mod harness;
 mod history;
+mod memory;
+mod providers;
+mod remote;
 mod scripted_model;
+mod server;
+mod tools;
+mod tui;
 
 fn main() -> std::process::ExitCode {
     harness::run(
-        [agent::cases(), history::cases(), behaviour::cases(), cli::cases(), docker::cases()]
-            .concat(),
+        [
+            agent::cases(),
+            history::cases(),
+            behaviour::cases(),
+            cli::cases(),
+            docker::cases(),
+            copies::cases(),
+            memory::cases(),
+            remote::cases(),
+            server::cases(),
+            tui::cases(),
+            tools::cases(),
+            providers::cases(),
+        ]
+        .concat(),
     )
 }

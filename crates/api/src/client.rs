@@ -10,8 +10,8 @@ use hyper::client::conn::http2::SendRequest;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sandbar_core::{
     Action, ActionId, ByteStream, Command, Control, DiffQuery, Entry, ErrorKind, FileDiff, History,
-    LogQuery, OutputStream, Process, Result, Rewind, RewindOptions, Rewound, Sandbox, Written,
-    text,
+    Hits, LogQuery, OutputStream, Process, Result, Rewind, RewindOptions, Rewound, Sandbox, Search,
+    Written, text,
 };
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -109,6 +109,10 @@ impl Sandbox for Client {
 
     async fn read(&self, path: &Path) -> Result<ByteStream> {
         self.get(&format!("/file?{}", FileQuery::encode(path, None)?)).await.map(bytes_of)
+    }
+
+    async fn search(&self, search: &Search) -> Result<Hits> {
+        self.call("/search", search).await
     }
 
     async fn write(&self, action: &Action, path: &Path, content: ByteStream) -> Result<Written> {

@@ -9,7 +9,8 @@ use axum::{
     routing::{get, post},
 };
 use sandbar_core::{
-    ActionId, Control, DiffQuery, Entry, History, LogQuery, Process, Rewound, Sandbox, Written,
+    ActionId, Control, DiffQuery, Entry, History, Hits, LogQuery, Process, Rewound, Sandbox,
+    Search, Written,
 };
 
 use crate::{
@@ -29,6 +30,7 @@ pub fn sandbox(sandbox: Arc<dyn Sandbox>) -> Router {
         .route("/commands/{id}/control", post(control))
         .route("/commands/{id}/end", get(wait))
         .route("/file", get(read).put(write))
+        .route("/search", post(search))
         .route("/archive", get(pack).put(unpack))
         .route("/ports/{port}", post(connect))
         .route("/listeners/{address}", post(accept).put(listen))
@@ -73,6 +75,10 @@ async fn wait(sandbox: Inside, id: Path<ActionId>) -> Reply<Json<Process>> {
 
 async fn read(sandbox: Inside, file: FileQuery) -> Reply<Body> {
     Ok(Body::from_stream(sandbox.read(&file.path).await?))
+}
+
+async fn search(sandbox: Inside, search: Json<Search>) -> Reply<Json<Hits>> {
+    Ok(Json(sandbox.search(&search).await?))
 }
 
 async fn write(sandbox: Inside, file: FileQuery, body: Body) -> Reply<Json<Written>> {

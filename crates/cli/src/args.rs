@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, builder::BoolishValueParser};
 
-use crate::{config, exec, history, job, run, sandbox};
+use crate::{config, exec, history, job, models, run, sandbox, serve, session};
 
 /// Run commands and coding agents in a sandbox, and undo whatever they change.
 #[derive(Parser)]
@@ -34,7 +34,14 @@ pub enum Subcommand {
     /// List, read and end commands that run in the background
     #[command(subcommand)]
     Job(job::JobCommand),
-    /// Trust a project's settings
+    /// List, read, export, rewind and fork the agent's conversations
+    #[command(subcommand)]
+    Session(session::SessionCommand),
+    /// List the models that can be asked
+    Models(models::ModelsArgs),
+    /// Serve sandboxes over HTTP
+    Serve(Box<serve::ServeArgs>),
+    /// Read and change settings, and trust a project's
     #[command(subcommand)]
     Config(config::ConfigCommand),
     /// Show which drivers work here, and the fix for each that does not

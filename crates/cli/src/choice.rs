@@ -125,6 +125,7 @@ impl NewSandbox {
             limits: Limits { memory: self.memory, cpus: self.cpus, pids: self.pids },
             confine: !self.no_confine,
             checkpoints: !self.no_checkpoints,
+            ..SandboxSpec::default()
         };
         if self.network == Some(Reach::None) && !spec.is_confined() {
             return Err(ErrorKind::Usage

@@ -9,8 +9,11 @@ mod doctor;
 mod exec;
 mod history;
 mod job;
+mod models;
 mod run;
 mod sandbox;
+mod serve;
+mod session;
 mod settings;
 mod ui;
 
@@ -54,6 +57,9 @@ async fn dispatch(app: &App, command: Subcommand) -> Result<u8> {
         Subcommand::Sandbox(command) => sandbox::run(app, command).await.map(|()| 0),
         Subcommand::Job(command) => job::run(app, command).await.map(|()| 0),
         Subcommand::Config(command) => config::run(app, command).map(|()| 0),
+        Subcommand::Session(command) => session::run(app, command).await,
+        Subcommand::Models(args) => models::run(app, args).await,
+        Subcommand::Serve(args) => serve::run(app, *args).await,
         Subcommand::Doctor => doctor::run(app).await,
     }
 }

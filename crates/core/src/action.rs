@@ -19,6 +19,9 @@ pub struct Action {
     pub session: Option<SessionId>,
     /// Actions with the same turn can be undone together.
     pub turn: TurnId,
+    /// Whether the sandbox must keep it from changing the workspace.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
 }
 
 impl Action {
@@ -29,7 +32,13 @@ impl Action {
             label.truncate(label.floor_char_boundary(MAX_LABEL));
             label.push('…');
         }
-        Self { id: ActionId::random(), label, session: None, turn: TurnId::random() }
+        Self {
+            id: ActionId::random(),
+            label,
+            session: None,
+            turn: TurnId::random(),
+            read_only: false,
+        }
     }
 
     /// Makes the action part of a session's turn.

@@ -8,11 +8,18 @@ use std::{
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Reporter, Result, Sandbox, SandboxId, SandboxSpec, Workspace};
+use crate::{Reporter, Result, Sandbox, SandboxId, SandboxSpec, Stored, Tree, Workspace};
 
 /// What a driver can do. Callers ask this, never a driver's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Capabilities {
+    /// It runs on this machine, so it can work on the user's directory and show other paths.
+    /// Without this, every workspace is a copy.
+    pub in_place: bool,
+    /// It runs real programs, as processes that can be signalled, limited and given a terminal.
+    pub programs: bool,
+    /// Its commands can listen on ports and reach allowed hosts.
+    pub network: bool,
     /// It takes an image, in which a command can be run as root.
     pub images: bool,
     /// It attaches to something made elsewhere.
@@ -28,8 +35,10 @@ pub struct Launch {
     pub id: SandboxId,
     /// What the user chose.
     pub spec: SandboxSpec,
-    /// What it works on.
+    /// What it works on, at the paths that its commands see.
     pub workspace: Workspace,
+    /// Where that workspace's files really are.
+    pub files: Files,
     /// Whether it is kept when it stops. If not, nothing of it may outlast its keeper.
     pub kept: bool,
     /// The program that runs as the guest.
@@ -44,6 +53,16 @@ pub struct Launch {
     pub read_only: Vec<PathBuf>,
     /// For progress, such as of pulling an image.
     pub reporter: Reporter,
+}
+
+/// Where a sandbox's workspace is held.
+#[derive(Clone, Debug)]
+pub enum Files {
+    /// In these directories of this machine: the user's own, or a copy of them.
+    Here(Workspace),
+    /// With the driver, behind [`Instance::tree`]. The keeper makes that tree equal this state,
+    /// which costs nothing if the driver starts from it.
+    Away(Arc<dyn Stored>),
 }
 
 /// One kind of sandbox.
@@ -71,6 +90,12 @@ pub trait Driver: Send + Sync {
 pub trait Instance: Send + Sync {
     /// The way in.
     fn sandbox(&self) -> Arc<dyn Sandbox>;
+
+    /// The workspace, if it is [`Files::Away`]. Each tree keeps its own account of what has changed.
+    /// Its methods block, so they are never called on a runtime's threads.
+    fn tree(&self) -> Option<Box<dyn Tree>> {
+        None
+    }
 
     /// The container's id, where there is one.
     fn provider_id(&self) -> Option<String>;

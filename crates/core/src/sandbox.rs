@@ -8,8 +8,8 @@ use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, ActionId, Command, Control, Error, ErrorKind, Finished, OsText, Output, OutputStream,
-    Process, Result, Step,
+    Action, ActionId, Command, Control, Error, ErrorKind, Finished, Hits, OsText, Output,
+    OutputStream, Process, Result, Search, Step,
 };
 
 /// The most that [`collect`] holds in memory.
@@ -60,6 +60,9 @@ pub trait Sandbox: Send + Sync {
 
     /// Reads a regular file.
     async fn read(&self, path: &Path) -> Result<ByteStream>;
+
+    /// Lists files, or finds text in them.
+    async fn search(&self, search: &Search) -> Result<Hits>;
 
     /// Writes a file, through any link, and makes the directories above it.
     async fn write(&self, action: &Action, path: &Path, content: ByteStream) -> Result<Written>;

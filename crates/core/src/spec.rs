@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Network, OsText, WorkspaceId, os_text};
 
+/// Where commands see a workspace that has left its owner's machine.
+pub const AWAY_ROOT: &str = "/workspace";
+
 /// A project's directory, which keeps its id when it is moved.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Workspace {
@@ -29,6 +32,18 @@ pub struct SandboxSpec {
     pub image: Option<String>,
     /// A container made elsewhere, to attach to. Sandbar never stops or removes it.
     pub provider_id: Option<String>,
+    /// The server, for the remote driver.
+    pub remote: Option<String>,
+    /// The driver that the server is asked to use, in place of its default.
+    pub remote_driver: Option<String>,
+    /// Whether it works on a copy, and leaves the user's directory alone until that is applied.
+    /// A driver that cannot work in place always does.
+    pub copy: bool,
+    /// The checkpoint that the copy starts from, in place of the present.
+    pub from: Option<String>,
+    /// Where its commands see the workspace. By default that is the workspace's own path, or
+    /// [`AWAY_ROOT`] on another machine.
+    pub workspace_at: Option<OsText>,
     /// More absolute paths of the host to show, read-only.
     pub mounts: Vec<OsText>,
     /// More variables. One with no value takes the caller's at each start, and is never stored.
@@ -49,6 +64,11 @@ impl Default for SandboxSpec {
             driver: None,
             image: None,
             provider_id: None,
+            remote: None,
+            remote_driver: None,
+            copy: false,
+            from: None,
+            workspace_at: None,
             mounts: Vec::new(),
             env: Vec::new(),
             network: Network::default(),

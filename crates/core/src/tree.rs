@@ -130,6 +130,22 @@ pub trait Tree: Send + Sync {
     fn apply(&mut self, edits: &[Edit], content: &dyn Content, scratch: &str) -> Result<Applied>;
 }
 
+/// A workspace's state in the store, read as it is needed. Its methods block.
+pub trait Stored: Send + Sync + fmt::Debug {
+    /// What [`Tree::resume`] returns for a tree that starts from this state, so that its first scan
+    /// need report only what has changed since.
+    fn token(&self) -> Vec<u8>;
+
+    /// What is at a path.
+    fn item(&self, path: &TreePath) -> Result<Option<Item>>;
+
+    /// What a directory holds, in the order of the paths.
+    fn list(&self, directory: &TreePath) -> Result<Vec<(TreePath, Item)>>;
+
+    /// Writes out a file's bytes.
+    fn read(&self, file: &TreePath, to: &mut dyn Write) -> Result<()>;
+}
+
 /// One change to a disk.
 #[derive(Clone, Copy, Debug)]
 pub enum DiskWrite<'a> {

@@ -51,3 +51,7 @@ fn open(path: &Path, flags: OFlags, mode: Mode) -> io::Result<File> {
         _ => Err(io::Error::other("it is not a regular file")),
     }
 }
+
+pub async fn search(_: &Path, _: &sandbar_core::Search) -> Result<sandbar_core::Hits> {
+    Err(sandbar_core::ErrorKind::Unsupported.error("this is not built yet"))
+}

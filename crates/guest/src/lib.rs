@@ -27,8 +27,8 @@ use async_trait::async_trait;
 use rustix::fs::FileType;
 use sandbar_api::{GuestSetup, archive, link, routes};
 use sandbar_core::{
-    Action, ActionId, ByteStream, Command, Context, Control, OutputStream, Process, Result,
-    Sandbox, Written,
+    Action, ActionId, ByteStream, Command, Context, Control, Hits, OutputStream, Process, Result,
+    Sandbox, Search, Written,
 };
 use tokio::net::{UnixStream, unix::pipe};
 
@@ -134,6 +134,10 @@ impl Sandbox for Guest {
 
     async fn read(&self, path: &Path) -> Result<ByteStream> {
         files::read(&self.workspace, path)
+    }
+
+    async fn search(&self, search: &Search) -> Result<Hits> {
+        files::search(&self.workspace, search).await
     }
 
     async fn write(&self, _: &Action, path: &Path, content: ByteStream) -> Result<Written> {

@@ -7,8 +7,8 @@ use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use sandbar_checkpoint::Outcome;
 use sandbar_core::{
-    Action, ActionId, ByteStream, Command, Context, Control, Ending, ErrorKind, Exit, Instance,
-    Output, OutputStream, Process, Result, Sandbox, SandboxId, Written,
+    Action, ActionId, ByteStream, Command, Context, Control, Ending, ErrorKind, Exit, Hits,
+    Instance, Output, OutputStream, Process, Result, Sandbox, SandboxId, Search, Written,
 };
 use tokio::{
     sync::{mpsc, oneshot},
@@ -229,6 +229,10 @@ impl Sandbox for Bracketed {
 
     async fn read(&self, path: &Path) -> Result<ByteStream> {
         self.0.guest.read(path).await
+    }
+
+    async fn search(&self, search: &Search) -> Result<Hits> {
+        self.0.guest.search(search).await
     }
 
     async fn write(&self, action: &Action, path: &Path, content: ByteStream) -> Result<Written> {

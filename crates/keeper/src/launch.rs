@@ -4,7 +4,8 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use sandbar_core::{
-    Driver, ErrorKind, Instance, Launch, Reporter, Result, SandboxId, SandboxSpec, Workspace, text,
+    Driver, ErrorKind, Files, Instance, Launch, Reporter, Result, SandboxId, SandboxSpec,
+    Workspace, text,
 };
 
 use crate::{Claim, Home, Record, Registry, Upkeep, blocking, record::FORMAT};
@@ -102,6 +103,7 @@ impl Site {
             id: record.id.clone(),
             spec: record.spec.clone(),
             workspace: record.workspace.clone(),
+            files: Files::Here(record.workspace.clone()),
             kept: record.upkeep.kept,
             guest: self.program.clone(),
             state_dir: claim.state_dir(),
@@ -116,7 +118,8 @@ impl Site {
             started => return started,
         };
         for other in self.drivers.iter().skip(1) {
-            if lacks(other.as_ref(), &record.spec).is_none()
+            if other.capabilities().in_place
+                && lacks(other.as_ref(), &record.spec).is_none()
                 && other.probe(&self.program).await.is_ok()
             {
                 reporter.note(format!(

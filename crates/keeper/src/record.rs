@@ -1,6 +1,6 @@
 //! What is stored about a sandbox.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use jiff::Timestamp;
 use sandbar_core::{SandboxId, SandboxSpec, Workspace};
@@ -30,6 +30,13 @@ pub struct Record {
     pub created: Timestamp,
     /// When it last started or stopped. One that has never started has no such time.
     pub last_used: Option<Timestamp>,
+}
+
+impl Record {
+    /// The workspace's path as the sandbox's commands see it.
+    pub fn root_inside(&self) -> &Path {
+        self.spec.workspace_at.as_ref().map_or(&self.workspace.root, |path| path.as_path())
+    }
 }
 
 /// The choices about a sandbox that concern its keeper, and not its driver.

@@ -42,8 +42,12 @@ impl Sandbar {
     /// `program` runs as the guest and as the keepers: the `sandbar` binary, or any whose `main`
     /// begins with [`play_role`].
     pub fn new(home: Home, program: PathBuf) -> Self {
-        let drivers: Vec<Arc<dyn Driver>> =
-            vec![Arc::new(sandbar_local::Local), Arc::new(sandbar_docker::DockerDriver)];
+        let drivers: Vec<Arc<dyn Driver>> = vec![
+            Arc::new(sandbar_local::Local),
+            Arc::new(sandbar_docker::DockerDriver),
+            Arc::new(sandbar_memory::Memory),
+            Arc::new(sandbar_remote::Remote),
+        ];
         let site = Site { home, drivers, program };
         Self { registry: site.registry(), site, reporter: Reporter::default() }
     }

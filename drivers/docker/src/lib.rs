@@ -19,8 +19,8 @@ use std::path::Path;
 
 use async_trait::async_trait;
 use sandbar_core::{
-    Action, Capabilities, Command, Driver, Ending, ErrorKind, Instance, Launch, Reporter, Result,
-    SandboxId, SandboxSpec, Workspace, WorkspaceId, text,
+    Action, Capabilities, Command, Driver, Ending, ErrorKind, Files, Instance, Launch, Reporter,
+    Result, SandboxId, SandboxSpec, Workspace, WorkspaceId, text,
 };
 
 use crate::{container::Container, engine::Engine};
@@ -36,7 +36,14 @@ impl Driver for DockerDriver {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities { images: true, attach: true, unconfined: false }
+        Capabilities {
+            in_place: true,
+            programs: true,
+            network: true,
+            images: true,
+            attach: true,
+            unconfined: false,
+        }
     }
 
     async fn probe(&self, guest: &Path) -> Result<String> {
@@ -72,10 +79,13 @@ impl Driver for DockerDriver {
 /// A one-off sandbox with default settings on an empty workspace, all inside `scratch`.
 fn trial(guest: &Path, scratch: &Path) -> Result<Launch> {
     let directory = |name| std::fs::create_dir(scratch.join(name)).map(|()| scratch.join(name));
+    let workspace =
+        Workspace { id: WorkspaceId::random(), root: directory("work")?, git_dir: None };
     Ok(Launch {
         id: SandboxId::random(),
         spec: SandboxSpec::default(),
-        workspace: Workspace { id: WorkspaceId::random(), root: directory("work")?, git_dir: None },
+        files: Files::Here(workspace.clone()),
+        workspace,
         kept: false,
         guest: guest.to_owned(),
         state_dir: directory("state")?,

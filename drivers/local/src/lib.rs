@@ -29,7 +29,14 @@ impl Driver for Local {
     }
 
     fn capabilities(&self) -> Capabilities {
-        Capabilities { images: false, attach: false, unconfined: true }
+        Capabilities {
+            in_place: true,
+            programs: true,
+            network: true,
+            images: false,
+            attach: false,
+            unconfined: true,
+        }
     }
 
     async fn probe(&self, guest: &Path) -> Result<String> {

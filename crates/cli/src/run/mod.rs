@@ -50,10 +50,10 @@ async fn work(app: &App, args: &RunArgs, transcript: &Transcript) -> Result<u8> 
     };
     let mut signals = Signals::catch()?;
 
-    let (model_name, workspace) = (model.name().to_owned(), &sandbox.record.workspace.root);
+    let (model_name, workspace) = (model.name().to_owned(), sandbox.record.root_inside());
     let start = sandbox.start_directory(&app.cwd).unwrap_or_default();
     let options = Options {
-        workspace: workspace.clone(),
+        workspace: workspace.into(),
         cwd: workspace.join(start.as_path()).components().collect(),
         max_steps: args.max_steps,
         timeout: args.timeout,

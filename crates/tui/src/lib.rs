@@ -1,0 +1,1 @@
+//! The agent, full screen.
