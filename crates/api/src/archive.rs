@@ -12,17 +12,46 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use crate::tunnel::stream_of;
 
+/// Where files are unpacked to. Its methods block.
+pub trait Destination: Send + 'static {
+    /// Whether a directory is at this path, or with `follow` at the end of a link there.
+    fn is_directory(&self, path: &Path, follow: bool) -> bool;
+
+    /// Makes a directory.
+    fn make_directory(&self, path: &Path, mode: u32) -> io::Result<()>;
+
+    /// Puts a file or a link in place of any that is there.
+    fn put(&self, path: &Path, entry: &mut tar::Entry<'_, impl io::Read>) -> io::Result<()>;
+}
+
+/// This machine's own files.
+struct Disk;
+
+impl Destination for Disk {
+    fn is_directory(&self, path: &Path, follow: bool) -> bool {
+        if follow { path.is_dir() } else { path.symlink_metadata().is_ok_and(|it| it.is_dir()) }
+    }
+
+    fn make_directory(&self, path: &Path, mode: u32) -> io::Result<()> {
+        fs::create_dir(path)?;
+        fs::set_permissions(path, fs::Permissions::from_mode(mode))
+    }
+
+    fn put(&self, path: &Path, entry: &mut tar::Entry<'_, impl io::Read>) -> io::Result<()> {
+        entry.set_preserve_mtime(false);
+        entry.unpack(path).map(drop).map_err(cause_of)
+    }
+}
+
+/// An archive that is being written.
+pub type Packer<'a> = tar::Builder<&'a mut dyn io::Write>;
+
 /// Packs what `path` leads to. Links below it stay links; sockets and devices are left out.
 pub fn pack(path: &Path) -> Result<ByteStream> {
-    let shown = OsText::from(path);
-    let source = path.canonicalize().context(|| format!("cannot read {shown}"))?;
-    let name = PathBuf::from(path.file_name().or(source.file_name()).unwrap_or("root".as_ref()));
-    let (writer, reader) = tokio::io::duplex(256 << 10);
-    let writer = SyncIoBridge::new(writer);
-    let packing = tokio::task::spawn_blocking(move || {
-        let mut archive = tar::Builder::new(io::BufWriter::with_capacity(64 << 10, writer));
+    let source = path.canonicalize().context(|| format!("cannot read {}", OsText::from(path)))?;
+    Ok(pack_with(path, source, |archive, source, name| {
         archive.follow_symlinks(false);
-        for entry in walkdir::WalkDir::new(&source) {
+        for entry in walkdir::WalkDir::new(source) {
             let entry = entry?;
             let kind = entry.file_type();
             if kind.is_file() || kind.is_dir() || kind.is_symlink() {
@@ -31,25 +60,69 @@ pub fn pack(path: &Path) -> Result<ByteStream> {
                 archive.append_path_with_name(entry.path(), name)?;
             }
         }
-        io::Write::flush(&mut archive.into_inner()?)
+        Ok(())
+    }))
+}
+
+/// Streams the archive of `path`, which leads to `source`. `fill` is given that and the name of the
+/// top-level entry, and may block.
+pub fn pack_with(
+    path: &Path,
+    source: PathBuf,
+    fill: impl FnOnce(&mut Packer<'_>, &Path, &Path) -> io::Result<()> + Send + 'static,
+) -> ByteStream {
+    let name = PathBuf::from(path.file_name().or(source.file_name()).unwrap_or("root".as_ref()));
+    stream_from(path, move |writer| {
+        let mut archive = tar::Builder::new(writer);
+        fill(&mut archive, &source, &name)?;
+        archive.finish()
+    })
+}
+
+/// Streams what `write` reads from `path`. It may block.
+pub fn stream_from(
+    path: &Path,
+    write: impl FnOnce(&mut dyn io::Write) -> io::Result<()> + Send + 'static,
+) -> ByteStream {
+    let shown = OsText::from(path);
+    let (writer, reader) = tokio::io::duplex(256 << 10);
+    let mut writer = io::BufWriter::with_capacity(64 << 10, SyncIoBridge::new(writer));
+    let writing = tokio::task::spawn_blocking(move || {
+        write(&mut writer)?;
+        io::Write::flush(&mut writer)
     });
     let outcome = futures::stream::once(async move {
-        packing.await.map_err(io::Error::from).flatten().context(|| format!("cannot read {shown}"))
+        writing.await.map_err(io::Error::from).flatten().context(|| format!("cannot read {shown}"))
     });
-    Ok(stream_of(reader).chain(outcome.map_ok(|()| bytes::Bytes::new())).boxed())
+    stream_of(reader).chain(outcome.map_ok(|()| bytes::Bytes::new())).boxed()
 }
 
 /// Puts the archive's one entry at `path`, or under `name` inside it if that is a directory, and
 /// returns where. The archive is not trusted: nothing is written anywhere else.
 pub async fn unpack(path: &Path, name: Option<OsText>, archive: ByteStream) -> Result<PathBuf> {
+    unpack_in(Disk, path, name, archive).await
+}
+
+/// The same as [`unpack`], among other files than this machine's.
+pub async fn unpack_in(
+    files: impl Destination,
+    path: &Path,
+    name: Option<OsText>,
+    archive: ByteStream,
+) -> Result<PathBuf> {
     let reader = SyncIoBridge::new(StreamReader::new(archive));
     let target = path.to_owned();
-    let unpacking = tokio::task::spawn_blocking(move || unpack_from(reader, &target, name));
+    let unpacking = tokio::task::spawn_blocking(move || unpack_from(&files, reader, &target, name));
     (unpacking.await.map_err(io::Error::from).flatten())
         .context(|| format!("cannot copy to {}", OsText::from(path)))
 }
 
-fn unpack_from(reader: impl io::Read, path: &Path, name: Option<OsText>) -> io::Result<PathBuf> {
+fn unpack_from(
+    files: &impl Destination,
+    reader: impl io::Read,
+    path: &Path,
+    name: Option<OsText>,
+) -> io::Result<PathBuf> {
     let mut archive = tar::Archive::new(reader);
     let mut top: Option<PathBuf> = None;
     for entry in archive.entries()? {
@@ -60,29 +133,25 @@ fn unpack_from(reader: impl io::Read, path: &Path, name: Option<OsText>) -> io::
         let Some(first) = parts.next().filter(|_| plain) else {
             return Err(refused(&inside, "is not a plain relative path"));
         };
-        let top = top.get_or_insert_with(|| match path.is_dir() {
+        let top = top.get_or_insert_with(|| match files.is_directory(path, true) {
             true => path.join(name.as_deref().unwrap_or(first.as_os_str())),
             false => path.to_owned(),
         });
         let mut target = top.clone();
         for part in parts {
-            if !target.symlink_metadata()?.is_dir() {
+            if !files.is_directory(&target, false) {
                 return Err(refused(&inside, "leads through a link"));
             }
             target.push(part);
         }
         match entry.header().entry_type() {
-            tar::EntryType::Directory
-                if target.symlink_metadata().is_ok_and(|old| old.is_dir()) => {}
+            tar::EntryType::Directory if files.is_directory(&target, false) => {}
             tar::EntryType::Directory => {
                 // It must stay writable for the entries to come.
-                let mode = entry.header().mode()? & 0o777 | 0o700;
-                fs::create_dir(&target)?;
-                fs::set_permissions(&target, fs::Permissions::from_mode(mode))?;
+                files.make_directory(&target, entry.header().mode()? & 0o777 | 0o700)?;
             }
             tar::EntryType::Regular | tar::EntryType::GNUSparse | tar::EntryType::Symlink => {
-                entry.set_preserve_mtime(false);
-                entry.unpack(&target).map_err(cause_of)?;
+                files.put(&target, &mut entry)?;
             }
             _ => return Err(refused(&inside, "is not a file, directory or link")),
         }
@@ -121,7 +190,7 @@ mod tests {
         archive.append_data(&mut header, "top/planted", io::empty()).unwrap();
 
         let archive = archive.into_inner().unwrap();
-        let error = unpack_from(&archive[..], &dir.path().join("copy"), None).unwrap_err();
+        let error = unpack_from(&Disk, &archive[..], &dir.path().join("copy"), None).unwrap_err();
 
         assert!(error.to_string().contains("leads through a link"), "{error}");
         assert!(!outside.join("planted").exists());

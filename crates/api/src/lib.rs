@@ -6,6 +6,7 @@
 pub mod archive;
 mod client;
 mod closable;
+pub mod commands;
 mod frames;
 mod guest_link;
 pub mod link;

@@ -5,7 +5,6 @@
 
 mod files;
 mod identity;
-mod output;
 mod ports;
 mod process;
 mod processes;
@@ -113,23 +112,24 @@ impl Sandbox for Guest {
     }
 
     async fn attach(&self, id: &ActionId, offset: u64, follow: bool) -> Result<OutputStream> {
-        Ok(self.processes.get(id)?.output(offset, follow))
+        Ok(self.processes.known.get(id)?.output(offset, follow))
     }
 
     async fn input(&self, id: &ActionId, bytes: ByteStream) -> Result<()> {
-        self.processes.get(id)?.input(bytes).await
+        self.processes.known.get(id)?.input(bytes).await
     }
 
     async fn control(&self, id: &ActionId, control: Control) -> Result<()> {
-        self.processes.get(id)?.control(control)
+        self.processes.known.get(id)?.control(control);
+        Ok(())
     }
 
     async fn wait(&self, id: &ActionId) -> Result<Process> {
-        Ok(self.processes.get(id)?.wait().await)
+        Ok(self.processes.known.get(id)?.wait().await)
     }
 
     async fn processes(&self) -> Result<Vec<Process>> {
-        Ok(self.processes.list())
+        Ok(self.processes.known.list())
     }
 
     async fn read(&self, path: &Path) -> Result<ByteStream> {

@@ -6,6 +6,7 @@ use std::{
     os::fd::{AsFd, BorrowedFd, OwnedFd},
 };
 
+use async_trait::async_trait;
 use bytes::Bytes;
 use rustix::{
     buffer::spare_capacity,
@@ -14,6 +15,7 @@ use rustix::{
     pty::{self, OpenptFlags},
     termios::{Winsize, tcsetwinsize},
 };
+use sandbar_api::commands::Input;
 use sandbar_core::{Command, TerminalSize};
 use tokio::io::{Interest, unix::AsyncFd};
 
@@ -131,8 +133,10 @@ fn read(fd: &OwnedFd) -> Result<Bytes, Errno> {
 /// Where a command's input goes.
 pub struct Sink(AsyncFd<OwnedFd>);
 
-impl Sink {
-    pub async fn write_all(&self, mut bytes: &[u8]) -> io::Result<()> {
+#[async_trait]
+impl Input for Sink {
+    async fn write(&self, bytes: Bytes) -> io::Result<()> {
+        let mut bytes = &bytes[..];
         while !bytes.is_empty() {
             let write = |fd: &OwnedFd| Ok(rustix::io::write(fd, bytes)?);
             let written = self.0.async_io(Interest::WRITABLE, write).await?;
