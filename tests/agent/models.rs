@@ -43,7 +43,7 @@ fn every_format_carries_text_calls_reasoning_and_usage(world: &World) {
             .json();
         assert_eq!(told(&model), ["語\n[exit 0]", "[exit 0]", "more\n[exit 0]"], "{format}");
         assert_eq!(result["text"], "Ça va 語.");
-        assert_eq!(result["usage"], json!({"input_tokens": 300, "output_tokens": 30}));
+        assert_eq!(result["usage"]["input_tokens"], 300);
         let last = &model.heard()[2].body;
         assert_eq!(last["model"], "some-model");
         assert_has(

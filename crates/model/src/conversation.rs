@@ -1,9 +1,11 @@
 //! A conversation, in a form that belongs to no provider.
-
-use std::ops::AddAssign;
+//!
+//! Sessions store these types as JSON, so a field may be added with a default but never renamed.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::Usage;
 
 /// All that a model is given.
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +43,7 @@ pub enum Message {
 
 /// What the model said, and what it wants run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Reply {
     /// Its words to the user.
     pub text: String,
@@ -78,6 +81,7 @@ pub struct Native {
 
 /// The model's wish to run a tool.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct ToolCall {
     /// Pairs the call with its result.
     pub id: String,
@@ -107,21 +111,6 @@ pub struct ToolResult {
     /// What the model is told.
     pub text: String,
     /// Whether the tool could not do as it was asked.
+    #[serde(default)]
     pub is_error: bool,
-}
-
-/// Tokens used, as far as the server says.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage {
-    /// Those read, cached ones included.
-    pub input_tokens: u64,
-    /// Those written, reasoning included.
-    pub output_tokens: u64,
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, more: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
-    }
 }

@@ -1,31 +1,53 @@
 //! Language models behind one trait.
 //!
-//! A [`Model`] takes a conversation and returns the next [`Reply`]. [`ModelSpec::connect`] gives one
+//! A [`Model`] takes a conversation and returns the next [`Reply`]. [`Providers::open`] gives one
 //! that streams from a server, and [`Replay`] one that reads a file.
 
+mod catalog;
 mod conversation;
 mod failure;
 mod format;
+mod keys;
+mod private_file;
 mod provider;
+mod providers;
 mod replay;
 mod server;
+mod spec;
+mod usage;
 
 use std::time::Duration;
 
 use async_trait::async_trait;
 use sandbar_core::Result;
 
+pub use catalog::{Facts, Listing};
 pub use conversation::*;
-pub use provider::{ModelSpec, Provider};
+pub use keys::{Key, KeySource};
+pub use provider::Provider;
+pub use providers::Providers;
 pub use replay::Replay;
+pub use spec::{ModelSpec, Thinking, ToolCalls};
+pub use usage::{Cost, Price, Usage};
 
 /// Something that continues a conversation.
 #[async_trait]
 pub trait Model: Send + Sync {
-    /// What to call it in front of the user.
+    /// Its id, as `--model` takes it.
     fn name(&self) -> &str;
 
+    /// Who serves it, as `--provider` takes it.
+    fn provider(&self) -> &str;
+
+    /// Its window and price, as far as they are known yet. A server may tell more later.
+    fn facts(&self) -> Facts {
+        Facts::default()
+    }
+
     /// Gets the next reply, showing its progress to `watch`. Dropping the future abandons it.
+    ///
+    /// The error is of the kind [`Limit`](sandbar_core::ErrorKind::Limit) if, and only if, the
+    /// conversation is too long for the model. A shorter one may then succeed.
     async fn reply(&self, request: &Request<'_>, watch: &Watch<'_>) -> Result<Reply>;
 }
 

@@ -85,6 +85,10 @@ impl Model for Replay {
         "replay"
     }
 
+    fn provider(&self) -> &str {
+        "replay"
+    }
+
     async fn reply(&self, _: &Request<'_>, watch: &Watch<'_>) -> Result<Reply> {
         let next = self.given.fetch_add(1, Ordering::Relaxed);
         let reply = self.replies.get(next).cloned().unwrap_or_default();

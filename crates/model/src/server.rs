@@ -40,6 +40,8 @@ const MAX_REASON: usize = 500;
 /// Where to ask, and for which model.
 pub(crate) struct Endpoint {
     pub format: &'static dyn Format,
+    pub provider: &'static str,
+    pub context_window: Option<u64>,
     pub url: Url,
     pub key: Option<String>,
     pub key_variable: &'static str,
@@ -146,7 +148,13 @@ impl Server {
             _ if failure.transient => "try again later".to_owned(),
             _ => "check --model, and the server's own message".to_owned(),
         };
-        ErrorKind::Model.error(format!("{what}: {}", self.reason(failure))).hint(hint)
+        let kind =
+            if failure.reason.contains("too long") || failure.reason.contains("context length") {
+                ErrorKind::Limit
+            } else {
+                ErrorKind::Model
+            };
+        kind.error(format!("{what}: {}", self.reason(failure))).hint(hint)
     }
 }
 
@@ -154,6 +162,14 @@ impl Server {
 impl Model for Server {
     fn name(&self) -> &str {
         &self.endpoint.model
+    }
+
+    fn provider(&self) -> &str {
+        self.endpoint.provider
+    }
+
+    fn facts(&self) -> crate::Facts {
+        crate::Facts { context_window: self.endpoint.context_window, ..Default::default() }
     }
 
     async fn reply(&self, request: &Request<'_>, watch: &Watch<'_>) -> Result<Reply> {

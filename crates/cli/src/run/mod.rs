@@ -40,7 +40,7 @@ pub async fn run(app: &App, args: RunArgs) -> Result<u8> {
 
 async fn work(app: &App, args: &RunArgs, transcript: &Transcript) -> Result<u8> {
     // All that can be wrong with the command line shows before there is a sandbox to clear away.
-    let model = args.model.open()?;
+    let model = args.model.open(app)?;
     let prompt = prompt::read(args)?;
     let existing = args.choice.existing(app).await?;
     let is_new = existing.is_none();

@@ -54,10 +54,13 @@ pub(super) fn lines(
     }
     let model = &args.model;
     // An address with a password or a query in it is not repeated.
-    let base_url =
-        model.base_url.as_deref().map(|url| if url.contains(['@', '?']) { "URL" } else { url });
+    let base_url = model
+        .server
+        .base_url
+        .as_deref()
+        .map(|url| if url.contains(['@', '?']) { "URL" } else { url });
     let flags = [
-        ("--provider", model.provider.as_deref()),
+        ("--provider", model.server.provider.as_deref()),
         ("--base-url", base_url),
         ("--model", model.model.as_deref()),
     ];

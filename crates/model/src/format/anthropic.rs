@@ -150,8 +150,11 @@ impl Reader for Events {
 
     fn finish(self: Box<Self>, origin: String) -> Option<Reply> {
         let [input @ .., output_tokens] = self.tokens;
-        let usage =
-            Usage { input_tokens: input.into_iter().fold(0, u64::saturating_add), output_tokens };
+        let usage = Usage {
+            input_tokens: input.into_iter().fold(0, u64::saturating_add),
+            output_tokens,
+            ..Usage::default()
+        };
         let mut reply = Reply { stop: self.stop?, usage, ..Reply::default() };
         let mut items = Vec::new();
         for block in self.blocks.into_values() {
@@ -208,6 +211,6 @@ mod tests {
             json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 9}}),
         ];
         let usage = read_all(&Anthropic, &events).unwrap().usage;
-        assert_eq!(usage, Usage { input_tokens: 43, output_tokens: 9 });
+        assert_eq!(usage, Usage { input_tokens: 43, output_tokens: 9, ..Usage::default() });
     }
 }

@@ -120,7 +120,7 @@ impl Reader for Chunks {
     fn read(&mut self, chunk: &Value, watch: &Watch<'_>) -> Result<(), Failure> {
         if let Some(input_tokens) = chunk["usage"]["prompt_tokens"].as_u64() {
             let output_tokens = chunk["usage"]["completion_tokens"].as_u64().unwrap_or(0);
-            self.usage = Usage { input_tokens, output_tokens };
+            self.usage = Usage { input_tokens, output_tokens, ..Usage::default() };
         }
         let choice = &chunk["choices"][0];
         // A server that cannot stream sends the whole message at once.

@@ -115,6 +115,7 @@ impl Reader for Events {
                 self.usage = Usage {
                     input_tokens: tokens("input_tokens"),
                     output_tokens: tokens("output_tokens"),
+                    ..Usage::default()
                 };
                 self.stop = Some(match (end, string(&response["incomplete_details"]["reason"])) {
                     ("completed", _) => Stop::Finished,

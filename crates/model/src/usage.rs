@@ -1,0 +1,85 @@
+//! Tokens, and what they cost.
+
+use std::{fmt, ops::AddAssign};
+
+use serde::{Deserialize, Serialize};
+
+/// Tokens used, as far as the server says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// Those read, cached ones included.
+    pub input_tokens: u64,
+    /// Those written, reasoning included.
+    pub output_tokens: u64,
+    /// The part of the input that came from the provider's cache.
+    pub cached_tokens: u64,
+    /// The part of the input that went into that cache.
+    pub cache_write_tokens: u64,
+    /// The part of the output that was reasoning.
+    pub reasoning_tokens: u64,
+    /// What all of them cost, if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Cost>,
+}
+
+impl AddAssign for Usage {
+    /// A sum has a cost only if each part that used anything has one.
+    fn add_assign(&mut self, more: Self) {
+        self.cost = match (self.cost, more.cost) {
+            (Some(one), Some(other)) => Some(Cost(one.0.saturating_add(other.0))),
+            _ if *self == Self::default() => more.cost,
+            _ if more == Self::default() => self.cost,
+            _ => None,
+        };
+        for (sum, part) in [
+            (&mut self.input_tokens, more.input_tokens),
+            (&mut self.output_tokens, more.output_tokens),
+            (&mut self.cached_tokens, more.cached_tokens),
+            (&mut self.cache_write_tokens, more.cache_write_tokens),
+            (&mut self.reasoning_tokens, more.reasoning_tokens),
+        ] {
+            *sum = sum.saturating_add(part);
+        }
+    }
+}
+
+/// US dollars, counted in billionths so that sums are exact. In JSON it is a number of dollars.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "f64", into = "f64")]
+pub struct Cost(u64);
+
+impl From<f64> for Cost {
+    fn from(dollars: f64) -> Self {
+        Self((dollars * 1e9).round() as u64)
+    }
+}
+
+impl From<Cost> for f64 {
+    fn from(cost: Cost) -> Self {
+        cost.0 as f64 / 1e9
+    }
+}
+
+impl fmt::Display for Cost {
+    /// `$1.25`, or `$0.0031` where cents are too coarse.
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dollars = f64::from(*self);
+        let is_coarse = dollars < 1.0 && !self.0.is_multiple_of(10_000_000);
+        let text = format!("${dollars:.*}", if is_coarse { 4 } else { 2 });
+        out.pad(&text)
+    }
+}
+
+/// What a million tokens cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Price {
+    /// Read afresh.
+    pub input: Cost,
+    /// Written.
+    pub output: Cost,
+    /// Read from the cache, if that has a price of its own.
+    pub cache_read: Option<Cost>,
+    /// Put into the cache, if that has a price of its own.
+    pub cache_write: Option<Cost>,
+}
