@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Event, Outcome, Status, prompt,
-    tools::{self, Answer, Context, Tool},
+    tools::{self, Answer, ToolOptions, Toolbox},
 };
 
 /// Where an agent works, and for how long.
@@ -33,10 +33,9 @@ pub struct Options {
 /// One conversation with a model that works in a sandbox.
 pub struct Agent {
     model: Box<dyn Model>,
-    sandbox: Arc<dyn Sandbox>,
     history: Option<Arc<dyn History>>,
     options: Options,
-    tools: Vec<Box<dyn Tool>>,
+    tools: Toolbox,
     specs: Vec<ToolSpec>,
     system: String,
     session: SessionId,
@@ -51,11 +50,16 @@ impl Agent {
         history: Option<Arc<dyn History>>,
         options: Options,
     ) -> Self {
-        let tools = tools::all();
-        let specs = tools.iter().map(|tool| tool.spec()).collect();
+        let tools = {
+            let Options { workspace, cwd, command_timeout, ask_about_hosts, .. } = options.clone();
+            let chosen = ToolOptions { command_timeout, ask_about_hosts, ..ToolOptions::default() };
+            Toolbox::new(sandbox, history.clone(), workspace, cwd, chosen)
+                .expect("no tool is disabled")
+        };
+        let specs = tools.specs();
         let system = prompt::system(&options.workspace, &options.cwd, history.is_some());
         let (session, messages) = (SessionId::random(), Vec::new());
-        Self { model, sandbox, history, options, tools, specs, system, session, messages }
+        Self { model, history, options, tools, specs, system, session, messages }
     }
 
     /// The conversation's id, which each of its actions carries.
@@ -74,12 +78,9 @@ impl Agent {
         let mut messages = std::mem::take(&mut self.messages);
         messages.push(Message::User(prompt));
         let context = Context {
-            sandbox: &*self.sandbox,
-            options: &self.options,
             session: self.session.clone(),
             turn: TurnId::random(),
             stop: interrupt.child_token(),
-            is_cwd_gone: false.into(),
             emit,
         };
         let mut outcome = Outcome::new(context.session.clone(), context.turn.clone());
@@ -119,7 +120,8 @@ impl Agent {
                 let (id, is_error) = (call.id.clone(), answer.is_error);
                 results.push(ToolResult { id: id.clone(), text: answer.text(), is_error });
                 outcome.steps.extend_from_slice(&answer.steps);
-                (context.emit)(answer.into_event(id));
+                let Answer { output, ending, steps, notes, .. } = answer;
+                (context.emit)(Event::ToolResult { id, output, is_error, ending, steps, notes });
             }
             let (stop, has_calls) = (reply.stop, !results.is_empty());
             messages.push(Message::Reply(reply));
@@ -157,17 +159,22 @@ impl Agent {
     ) -> Answer {
         (context.emit)(call.into());
         let not_run = |why: &str| ErrorKind::Usage.error(format!("not run: {why}"));
-        let answer = match self.specs.iter().position(|spec| spec.name == call.name) {
+        let answer = match () {
             _ if stop == Stop::CutOff => Err(not_run("the reply was cut off at the token limit")
                 .hint("send less at a time: fewer calls, or a long file in parts")),
             _ if stop == Stop::Refused || fatal.is_some() || context.stop.is_cancelled() => {
                 Err(not_run("the turn was stopped"))
             }
-            Some(at) => self.tools[at].run(call, context).await,
-            None => {
-                let names: Vec<_> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
-                Err(not_run("there is no such tool").hint(format!("use {}", names.join(", "))))
-            }
+            _ => match self.tools.prepare(call) {
+                Ok(call) => {
+                    let Context { session, turn, stop, .. } = context;
+                    let (session, turn, stop) = (session.clone(), turn.clone(), stop.clone());
+                    let action = sandbar_core::ActionId::random();
+                    let context = tools::Context { action, session, turn, stop, front: context };
+                    self.tools.run(&call, &context).await
+                }
+                Err(error) => Err(error),
+            },
         };
         answer.unwrap_or_else(|error| {
             let answer = Answer::from(&error);
@@ -212,4 +219,17 @@ async fn stop_after(
         stop.cancel();
     }
     std::future::pending().await
+}
+
+struct Context<'a> {
+    session: SessionId,
+    turn: TurnId,
+    stop: CancellationToken,
+    emit: &'a (dyn Fn(Event) + Send + Sync),
+}
+
+impl tools::Front for Context<'_> {
+    fn host_wanted(&self, host: sandbar_core::Host) {
+        (self.emit)(Event::HostWanted { host });
+    }
 }

@@ -70,7 +70,7 @@ fn cut_point<'a>(bytes: impl Iterator<Item = &'a u8> + Clone) -> Option<usize> {
 }
 
 /// What a terminal would show: no escape codes, and only the last state of a progress bar.
-fn readable(bytes: &[u8]) -> String {
+pub(crate) fn readable(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes).replace('\0', "\u{2400}");
     let lines = text.trim_start_matches('\u{feff}').lines().map(|line| {
         // A line at a time, so that an escape code that is never closed hides little.

@@ -9,7 +9,7 @@ mod excerpt;
 mod outcome;
 mod prompt;
 mod text_file;
-mod tools;
+pub mod tools;
 
 pub use agent::{Agent, Options};
 pub use event::Event;

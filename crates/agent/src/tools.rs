@@ -1,153 +1,254 @@
-//! What the model can call. Every tool works through the sandbox.
+//! What a model can call. Every tool works through the sandbox, and none needs the agent's loop.
+//!
+//! A [`Toolbox`] checks a call, previews it if somebody is to approve it, and runs it.
 
-mod files;
+mod answer;
+mod catalog;
+mod command;
+mod diff;
+mod front;
+mod job;
+mod planning;
+mod read;
+mod recover;
+mod search;
+mod seen;
 mod shell;
+mod state;
+mod target;
+mod undo;
+mod write;
 
 use std::{
-    fmt::Write,
-    path::Path,
-    sync::atomic::{AtomicBool, Ordering},
+    path::{Component, Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
 };
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use sandbar_core::{
-    Action, ChangeKind, Ending, Error, ErrorKind, Result, Sandbox, SessionId, Step, TurnId,
+    Action, ActionId, ErrorKind, History, OsText, Result, Sandbox, SessionId, TurnId,
 };
 use sandbar_model::{ToolCall, ToolSpec};
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Event, Options};
+pub use self::{
+    answer::Answer,
+    front::{Front, Preview, Question},
+    planning::{Todo, TodoStatus},
+    state::ToolState,
+};
 
 /// The most bytes of output in one result: about 8,000 tokens.
 const MAX_OUTPUT: usize = 30_000;
-/// The most changed files that a result names.
-const MAX_NAMED: usize = 20;
 
-#[async_trait]
-pub(crate) trait Tool: Send + Sync {
-    fn spec(&self) -> ToolSpec;
-
-    /// Checks all of the call's arguments before it does anything.
-    async fn run(&self, call: &ToolCall, context: &Context<'_>) -> Result<Answer>;
+/// What the user chose about the tools.
+#[derive(Clone, Debug)]
+pub struct ToolOptions {
+    /// The names of the tools to leave out.
+    pub disabled: Vec<String>,
+    /// Leaves out every tool that runs a command.
+    pub no_shell: bool,
+    /// The program in the sandbox that runs scripts, in place of `bash` or `sh`.
+    pub shell: Option<String>,
+    /// The time for a command, unless the model asks for another.
+    pub command_timeout: Duration,
+    /// Whether the front end answers [`Front::host_wanted`].
+    pub ask_about_hosts: bool,
 }
 
-pub(crate) fn all() -> Vec<Box<dyn Tool>> {
-    vec![
-        Box::new(shell::Shell),
-        Box::new(files::ReadFile),
-        Box::new(files::WriteFile),
-        Box::new(files::EditFile),
-    ]
+impl Default for ToolOptions {
+    fn default() -> Self {
+        Self {
+            disabled: Vec::new(),
+            no_shell: false,
+            shell: None,
+            command_timeout: Duration::from_secs(300),
+            ask_about_hosts: false,
+        }
+    }
 }
 
-/// What a tool has to work with.
-pub(crate) struct Context<'a> {
-    pub sandbox: &'a dyn Sandbox,
-    pub options: &'a Options,
+/// The tools of one session, and what they remember of it.
+pub struct Toolbox {
+    sandbox: Arc<dyn Sandbox>,
+    history: Option<Arc<dyn History>>,
+    workspace: PathBuf,
+    cwd: PathBuf,
+    options: ToolOptions,
+    read_only: AtomicBool,
+    /// Whether a command has removed the directory in which commands start.
+    is_cwd_gone: AtomicBool,
+    state: Mutex<ToolState>,
+    is_state_new: AtomicBool,
+}
+
+/// The circumstances of one call.
+pub struct Context<'a> {
+    /// The id of what the call does in the sandbox. Stored beforehand, it lets
+    /// [`Toolbox::recover`] find out what became of the call.
+    pub action: ActionId,
+    /// The conversation.
     pub session: SessionId,
+    /// The prompt that the call serves.
     pub turn: TurnId,
     /// Asks a tool to end early. It still answers, so that what it changed is known.
     pub stop: CancellationToken,
-    /// Whether a command has removed the directory in which commands start.
-    pub is_cwd_gone: AtomicBool,
-    pub emit: &'a (dyn Fn(Event) + Send + Sync),
+    /// The way to the user.
+    pub front: &'a dyn Front,
 }
 
-impl Context<'_> {
-    fn cwd(&self) -> &Path {
-        if self.is_cwd_gone.load(Ordering::Relaxed) {
-            &self.options.workspace
-        } else {
-            &self.options.cwd
-        }
+/// A call whose tool is on offer and whose arguments fit it.
+pub struct Call(Box<dyn Tool>);
+
+impl Call {
+    /// Whether it can change anything, and so is something to approve.
+    pub fn changes(&self) -> bool {
+        self.0.changes()
     }
 
-    fn action(&self, label: impl Into<String>) -> Action {
-        Action::new(label).in_turn(self.session.clone(), self.turn.clone())
-    }
-}
-
-/// What came of a call.
-#[derive(Default)]
-pub(crate) struct Answer {
-    pub output: String,
-    pub is_error: bool,
-    pub ending: Option<Ending>,
-    pub steps: Vec<Step>,
-    /// For the user and the model.
-    pub notes: Vec<String>,
-    /// For the model alone.
-    pub advice: Vec<String>,
-}
-
-impl From<&Error> for Answer {
-    fn from(error: &Error) -> Self {
-        let advice = error.hint.iter().cloned().collect();
-        Self { output: error.message.clone(), is_error: true, advice, ..Self::default() }
+    /// The script that it runs, if it runs one.
+    pub fn command(&self) -> Option<&str> {
+        self.0.command()
     }
 }
 
-impl Answer {
-    /// What the model is told: the output, and Sandbar's own words in brackets.
-    pub fn text(&self) -> String {
-        let ending = self.ending.map(|ending| ending.to_string());
-        let remarks = ending.into_iter().chain(self.steps.iter().map(changes));
-        let remarks = remarks.chain(self.notes.iter().chain(&self.advice).cloned());
-        let output = (!self.output.is_empty()).then(|| self.output.clone());
-        let lines = output.into_iter().chain(remarks.map(|remark| format!("[{remark}]")));
-        lines.collect::<Vec<_>>().join("\n")
+/// A tool's arguments, and what it does with them.
+#[async_trait]
+trait Tool: Send + Sync {
+    fn changes(&self) -> bool {
+        false
     }
 
-    pub fn into_event(self, id: String) -> Event {
-        let Self { output, is_error, ending, steps, notes, .. } = self;
-        Event::ToolResult { id, output, is_error, ending, steps, notes }
+    fn command(&self) -> Option<&str> {
+        None
     }
+
+    /// What history calls its action, if it makes one.
+    fn label(&self, _: &Toolbox) -> Option<String> {
+        self.command().map(str::to_owned)
+    }
+
+    async fn preview(&self, _: &Toolbox, _: &Context<'_>) -> Result<Preview> {
+        Ok(Preview::Other { summary: "changes nothing".into() })
+    }
+
+    async fn run(&self, tools: &Toolbox, context: &Context<'_>) -> Result<Answer>;
 }
 
-fn changes(step: &Step) -> String {
-    let named = step.files.iter().take(MAX_NAMED).map(|file| match file.kind {
-        ChangeKind::Added => format!("added {}", file.path),
-        ChangeKind::Modified => format!("modified {}", file.path),
-        ChangeKind::Deleted => format!("deleted {}", file.path),
-    });
-    let mut parts: Vec<_> = named.chain(step.git.then(|| "git's own files".to_owned())).collect();
-    if parts.is_empty() {
-        parts.push("no file's content".to_owned());
-    }
-    let mut text = format!("changed in the workspace: {}", parts.join(", "));
-    let sandbar_core::ChangeCounts { added, modified, deleted } = step.changes;
-    if added + modified + deleted > MAX_NAMED as u64 {
-        let _ = write!(text, "; in all {added} added, {modified} modified, {deleted} deleted");
-    }
-    text
-}
-
-/// A tool's description. Each parameter is a name, a JSON type and what it means.
-fn spec(name: &str, description: &str, required: &[[&str; 3]], optional: &[[&str; 3]]) -> ToolSpec {
-    let properties: Map<_, _> = (required.iter().chain(optional))
-        .map(|[name, kind, meaning]| {
-            ((*name).to_owned(), json!({"type": kind, "description": meaning}))
+impl Toolbox {
+    /// The tools for a sandbox that has its `workspace` at this path and starts commands in `cwd`.
+    /// There is no `history` if it takes no checkpoints.
+    pub fn new(
+        sandbox: Arc<dyn Sandbox>,
+        history: Option<Arc<dyn History>>,
+        workspace: PathBuf,
+        cwd: PathBuf,
+        options: ToolOptions,
+    ) -> Result<Self> {
+        options.check()?;
+        let (read_only, is_cwd_gone, state, is_state_new) = Default::default();
+        Ok(Self {
+            sandbox,
+            history,
+            workspace,
+            cwd,
+            options,
+            read_only,
+            is_cwd_gone,
+            state,
+            is_state_new,
         })
-        .collect();
-    let required: Value = required.iter().map(|[name, ..]| *name).collect();
-    ToolSpec {
-        name: name.to_owned(),
-        description: description.to_owned(),
-        parameters: json!({"type": "object", "properties": properties, "required": required}),
     }
-}
 
-fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T> {
-    let text = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
-    // By way of a map, since serde would also take an array for a struct.
-    let parsed = serde_json::from_str(text).and_then(|map| T::deserialize(Value::Object(map)));
-    parsed.map_err(|error| {
-        let mut why = error.to_string();
-        why.truncate(why.floor_char_boundary(300));
-        ErrorKind::Usage
-            .error(format!("not run: the arguments of {} are wrong: {why}", call.name))
-            .hint("send the call again, with a JSON object that fits the tool's schema")
-    })
+    /// Takes away the tools that write, and has the sandbox keep commands from the workspace.
+    pub fn set_read_only(&self, read_only: bool) {
+        self.read_only.store(read_only, Ordering::Relaxed);
+    }
+
+    /// The tools on offer, always in the same order.
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        self.offered().map(catalog::Definition::spec).collect()
+    }
+
+    /// Checks a call, and does nothing yet.
+    pub fn prepare(&self, call: &ToolCall) -> Result<Call> {
+        self.definition(&call.name)?.parse(&call.arguments).map(Call)
+    }
+
+    /// What a call would do. An error means that the call would fail too.
+    pub async fn preview(&self, call: &Call, context: &Context<'_>) -> Result<Preview> {
+        call.0.preview(self, context).await
+    }
+
+    /// Carries out a call. Errors of the kinds `Sandbox` and `Corrupt` would stop the next call
+    /// too. Any other is the model's to put right.
+    pub async fn run(&self, call: &Call, context: &Context<'_>) -> Result<Answer> {
+        call.0.run(self, context).await.map(|answer| self.mark(answer))
+    }
+
+    /// What must be stored for the session to go on in another process.
+    pub fn state(&self) -> ToolState {
+        self.state.lock().clone()
+    }
+
+    /// Goes on from a stored state.
+    pub fn restore(&self, state: ToolState) {
+        *self.state.lock() = state;
+    }
+
+    fn remember<T>(&self, change: impl FnOnce(&mut ToolState) -> T) -> T {
+        self.is_state_new.store(true, Ordering::Relaxed);
+        change(&mut self.state.lock())
+    }
+
+    fn mark(&self, answer: Answer) -> Answer {
+        Answer { state_changed: self.is_state_new.swap(false, Ordering::Relaxed), ..answer }
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.read_only.load(Ordering::Relaxed)
+    }
+
+    fn action(&self, context: &Context<'_>, label: impl Into<String>) -> Action {
+        let action = Action::new(label).in_turn(context.session.clone(), context.turn.clone());
+        Action { id: context.action.clone(), read_only: self.is_read_only(), ..action }
+    }
+
+    fn cwd(&self) -> &Path {
+        if self.is_cwd_gone.load(Ordering::Relaxed) { &self.workspace } else { &self.cwd }
+    }
+
+    /// A path from the model, as the sandbox takes it.
+    fn locate(&self, path: &Path) -> Result<PathBuf> {
+        // No shell sees it, so it would become a directory of that name in the project.
+        if path.starts_with("$HOME") || path.starts_with("${HOME}") {
+            let error = ErrorKind::Usage.error("variables in a path are not expanded");
+            return Err(error.hint("start it with ~"));
+        }
+        let whole = if path.starts_with("~") { path.into() } else { self.cwd().join(path) };
+        Ok(whole.components().collect())
+    }
+
+    /// A path from the sandbox, in the shortest form that the model can send back.
+    fn shown(&self, path: &Path) -> OsText {
+        let whole = self.workspace.join(path);
+        whole.strip_prefix(self.cwd()).unwrap_or(&whole).into()
+    }
+
+    /// A located path as history knows it, if it is in the workspace. Links are not resolved.
+    fn in_workspace(&self, located: &Path) -> Option<PathBuf> {
+        let mut plain = PathBuf::new();
+        for part in located.components() {
+            match part {
+                Component::ParentDir => drop(plain.pop()),
+                part => plain.push(part),
+            }
+        }
+        plain.strip_prefix(&self.workspace).ok().map(Path::to_owned)
+    }
 }

@@ -1,0 +1,334 @@
+//! Every tool as the model is told of it, and which of them a session is offered.
+//!
+//! The schemas keep to what every provider takes: types, descriptions, `enum` and `items`.
+
+use sandbar_core::{ErrorKind, Result, text::one_line};
+use sandbar_model::ToolSpec;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::{
+    Question, Tool, ToolOptions, Toolbox, job, planning, read, search, shell, undo, write,
+};
+
+const TOOLS: &[Definition] = &[
+    Definition {
+        name: "shell",
+        description: "Runs a script in a new shell with no terminal and no input: `cd` and variables \
+            do not carry over. Returns its output, its exit status and the files that it changed.",
+        needs: Needs::Shell,
+        required: &[("command", Type::Text, "")],
+        optional: &[
+            ("timeout", Type::Integer, "Seconds, for a command that needs over a few minutes."),
+            ("background", Type::Boolean, "Starts it as a job, as for a server or a watcher."),
+        ],
+        build: build::<shell::Shell>,
+    },
+    Definition {
+        name: "read_file",
+        description: "Returns a text file's lines. A long file comes a part at a time.",
+        needs: Needs::Nothing,
+        required: &[("path", Type::Text, "")],
+        optional: &[
+            ("offset", Type::Integer, "The first line, from 1."),
+            ("limit", Type::Integer, "The most lines."),
+        ],
+        build: build::<read::ReadFile>,
+    },
+    Definition {
+        name: "write_file",
+        description: "Creates a file, and the directories above it, or replaces all of one.",
+        needs: Needs::Writing,
+        required: &[("path", Type::Text, ""), ("content", Type::Text, "")],
+        optional: &[],
+        build: build::<write::WriteFile>,
+    },
+    Definition {
+        name: "edit_file",
+        description: "Replaces `old` with `new` in a file. `old` must match in exactly one place, \
+            whitespace included. The file keeps its encoding and line endings.",
+        needs: Needs::Writing,
+        required: &[("path", Type::Text, ""), ("old", Type::Text, ""), ("new", Type::Text, "")],
+        optional: &[("replace_all", Type::Boolean, "Replaces every match.")],
+        build: build::<write::EditFile>,
+    },
+    Definition {
+        name: "search",
+        description: "Finds the lines of text files that match a regular expression, as ripgrep does.",
+        needs: Needs::Nothing,
+        required: &[("pattern", Type::Text, "")],
+        optional: &[
+            ("path", Type::Text, "A directory or a file."),
+            GLOB,
+            ("ignore_case", Type::Boolean, ""),
+            ALL,
+        ],
+        build: build::<search::Find>,
+    },
+    Definition {
+        name: "list",
+        description: "Lists a directory two levels deep, or finds files by name at any depth.",
+        needs: Needs::Nothing,
+        required: &[],
+        optional: &[("path", Type::Text, ""), GLOB, ("depth", Type::Integer, ""), ALL],
+        build: build::<search::List>,
+    },
+    Definition {
+        name: "job",
+        description: "Returns a background job's new output: at once, after waiting for its end, or \
+            after stopping it. With no id, lists the jobs.",
+        needs: Needs::Jobs,
+        required: &[],
+        optional: &[
+            ("id", Type::Integer, ""),
+            ("action", Type::OneOf(&["read", "wait", "stop"]), ""),
+            ("until", Type::Text, "Waits only until the job prints this text."),
+            ("timeout", Type::Integer, "The most seconds to wait."),
+        ],
+        build: build::<job::Visit>,
+    },
+    Definition {
+        name: "todo",
+        description: "Replaces your to-do list, which the user sees. Keep one for a task of several \
+            steps, and update it as you go.",
+        needs: Needs::Nothing,
+        required: &[(
+            "items",
+            Type::List(&Type::Object(&[
+                ("text", Type::Text, ""),
+                ("status", Type::OneOf(&["pending", "in_progress", "done"]), ""),
+            ])),
+            "",
+        )],
+        optional: &[],
+        build: build::<planning::SetTodos>,
+    },
+    Definition {
+        name: "ask_user",
+        description: "Asks the user, and waits. Only for a choice that matters and that you cannot \
+            settle by looking.",
+        needs: Needs::Nothing,
+        required: &[("question", Type::Text, "")],
+        optional: &[("options", Type::List(&Type::Text), "Answers to choose from.")],
+        build: build::<Question>,
+    },
+    Definition {
+        name: "undo",
+        description: "Takes back what one of your steps changed in the workspace, be it an edit or a \
+            command, and keeps all that came after.",
+        needs: Needs::History,
+        required: &[],
+        optional: &[("step", Type::Text, "Its id. By default, your newest that still stands.")],
+        build: build::<undo::Undo>,
+    },
+];
+
+const GLOB: Parameter = ("glob", Type::Text, "Only such paths, as in *.rs or src/**/*.{js,ts}.");
+const ALL: Parameter = ("all", Type::Boolean, "Includes what git ignores.");
+
+pub(super) struct Definition {
+    name: &'static str,
+    description: &'static str,
+    needs: Needs,
+    required: &'static [Parameter],
+    optional: &'static [Parameter],
+    build: fn(Value) -> serde_json::Result<Box<dyn Tool>>,
+}
+
+enum Needs {
+    Nothing,
+    Shell,
+    Jobs,
+    Writing,
+    /// And writing.
+    History,
+}
+
+/// A name, a type and, unless those say it all, a meaning.
+type Parameter = (&'static str, Type, &'static str);
+
+enum Type {
+    Text,
+    Integer,
+    Boolean,
+    OneOf(&'static [&'static str]),
+    List(&'static Type),
+    Object(&'static [Parameter]),
+}
+
+impl Type {
+    fn schema(&self) -> Value {
+        match self {
+            Self::Text => json!({"type": "string"}),
+            Self::Integer => json!({"type": "integer"}),
+            Self::Boolean => json!({"type": "boolean"}),
+            Self::OneOf(words) => json!({"type": "string", "enum": words}),
+            Self::List(item) => json!({"type": "array", "items": item.schema()}),
+            Self::Object(fields) => object(fields, &[]),
+        }
+    }
+}
+
+fn object(required: &[Parameter], optional: &[Parameter]) -> Value {
+    let properties = required.iter().chain(optional).map(|(name, kind, meaning)| {
+        let mut schema = kind.schema();
+        if !meaning.is_empty() {
+            schema["description"] = (*meaning).into();
+        }
+        ((*name).to_owned(), schema)
+    });
+    let required: Value = required.iter().map(|(name, ..)| *name).collect();
+    json!({"type": "object", "properties": properties.collect::<Map<_, _>>(), "required": required})
+}
+
+fn build<T: Tool + DeserializeOwned + 'static>(
+    arguments: Value,
+) -> serde_json::Result<Box<dyn Tool>> {
+    Ok(Box::new(T::deserialize(arguments)?))
+}
+
+impl Definition {
+    pub fn spec(&self) -> ToolSpec {
+        ToolSpec {
+            name: self.name.to_owned(),
+            description: self.description.to_owned(),
+            parameters: object(self.required, self.optional),
+        }
+    }
+
+    pub fn parse(&self, arguments: &str) -> Result<Box<dyn Tool>> {
+        let text = if arguments.trim().is_empty() { "{}" } else { arguments };
+        // By way of a map, since serde would also take an array for a struct.
+        let parsed = serde_json::from_str(text).and_then(|map| (self.build)(self.tidy(map)));
+        parsed.map_err(|error| {
+            let why = error.to_string();
+            ErrorKind::Usage
+                .error(format!("not run: the arguments of {} are wrong: {why:.300}", self.name))
+                .hint("send the call again, with a JSON object that fits the tool's schema")
+        })
+    }
+
+    /// Models send `null` or `""` for what they would leave out, and put quotes around a number or
+    /// a list. None of that leaves any doubt of what is meant.
+    fn tidy(&self, mut arguments: Map<String, Value>) -> Value {
+        for (name, ..) in self.optional {
+            if arguments.get(*name).is_some_and(|value| value.is_null() || value == "") {
+                arguments.remove(*name);
+            }
+        }
+        for (name, kind, _) in self.required.iter().chain(self.optional) {
+            if let (Type::Integer | Type::Boolean | Type::List(_), Some(value)) =
+                (kind, arguments.get_mut(*name))
+                && let Some(unquoted) = value.as_str().and_then(|it| serde_json::from_str(it).ok())
+            {
+                *value = unquoted;
+            }
+        }
+        Value::Object(arguments)
+    }
+}
+
+pub(super) fn find(name: &str) -> Option<&'static Definition> {
+    TOOLS.iter().find(|tool| tool.name == name)
+}
+
+fn names<'a>(tools: impl IntoIterator<Item = &'a Definition>) -> String {
+    tools.into_iter().map(|tool| tool.name).collect::<Vec<_>>().join(", ")
+}
+
+impl ToolOptions {
+    /// Refuses options that cannot be meant.
+    pub fn check(&self) -> Result<()> {
+        if let Some(name) = self.disabled.iter().find(|name| find(name).is_none()) {
+            return Err(ErrorKind::Usage
+                .error(format!("cannot disable {}: there is no such tool", one_line(name)))
+                .hint(format!("the tools are {}", names(TOOLS))));
+        }
+        if self.shell.as_ref().is_some_and(|shell| shell.trim().is_empty()) {
+            let error = ErrorKind::Usage.error("--shell names no program");
+            return Err(error.hint("give one that the sandbox has, such as /bin/sh"));
+        }
+        Ok(())
+    }
+
+    fn disables(&self, tool: &str) -> bool {
+        self.disabled.iter().any(|name| name == tool)
+    }
+}
+
+impl Toolbox {
+    pub(super) fn offered(&self) -> impl Iterator<Item = &'static Definition> {
+        TOOLS.iter().filter(|tool| self.why_not(tool).is_none())
+    }
+
+    pub(super) fn offers(&self, name: &str) -> bool {
+        self.offered().any(|tool| tool.name == name)
+    }
+
+    pub(super) fn definition(&self, name: &str) -> Result<&'static Definition> {
+        let why = match find(name).map(|tool| (tool, self.why_not(tool))) {
+            Some((tool, None)) => return Ok(tool),
+            Some((_, Some(why))) => why,
+            None => "there is no such tool",
+        };
+        let error = ErrorKind::Usage.error(format!("not run: {why}"));
+        Err(error.hint(format!("use {}", names(self.offered()))))
+    }
+
+    fn why_not(&self, tool: &Definition) -> Option<&'static str> {
+        const OFF: Option<&str> = Some("the user has turned this tool off");
+        match tool.needs {
+            _ if self.options.disables(tool.name) => OFF,
+            Needs::Shell | Needs::Jobs if self.options.no_shell => OFF,
+            Needs::Jobs if self.options.disables("shell") => OFF,
+            Needs::Writing | Needs::History if self.is_read_only() => {
+                Some("the workspace is read-only in this mode")
+            }
+            Needs::History if self.history.is_none() => Some("checkpoints are off"),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn example(kind: &Type) -> Value {
+        match kind {
+            Type::Text => "text".into(),
+            Type::Integer => 1.into(),
+            Type::Boolean => true.into(),
+            Type::OneOf(words) => words[words.len() - 1].into(),
+            Type::List(item) => json!([example(item)]),
+            Type::Object(fields) => examples(*fields),
+        }
+    }
+
+    fn examples<'a>(fields: impl IntoIterator<Item = &'a Parameter>) -> Value {
+        fields.into_iter().map(|(name, kind, _)| (*name, example(kind))).collect()
+    }
+
+    #[test]
+    fn each_tool_takes_what_its_schema_says_and_nothing_less() {
+        for tool in TOOLS {
+            let (least, most) =
+                (examples(tool.required), examples(tool.required.iter().chain(tool.optional)));
+            assert!(
+                tool.parse(&least.to_string()).is_ok() && tool.parse(&most.to_string()).is_ok()
+            );
+            assert_eq!(tool.parse("").is_ok(), tool.required.is_empty(), "{}", tool.name);
+            for (name, ..) in tool.required.iter().chain(tool.optional) {
+                let mut wrong = most.clone();
+                wrong[name] = json!({"an": "object"});
+                assert!(tool.parse(&wrong.to_string()).is_err(), "{} ignores {name}", tool.name);
+            }
+        }
+    }
+
+    #[test]
+    fn quoted_numbers_and_nulls_are_understood() {
+        let call = r#"{"command": "1", "timeout": "20", "background": null}"#;
+        assert_eq!(find("shell").unwrap().parse(call).unwrap().command(), Some("1"));
+    }
+}
