@@ -4,7 +4,9 @@
 //! - `state` is a workspace at one moment: a Merkle tree of those objects.
 //! - `timeline` captures states from a [`Tree`](sandbar_core::Tree), and records who changed what.
 //! - `rewind` and `diff` undo, restore and compare; `git` is what they know of repositories.
+//! - `copy` starts one timeline from another, and merges its work back.
 
+mod copy;
 mod diff;
 mod git;
 mod rewind;
@@ -12,7 +14,9 @@ mod state;
 mod store;
 mod timeline;
 
+pub use copy::{Packing, Source};
 pub use store::{Budget, CheckReport, GcReport, Store};
 pub use timeline::{
-    Correction, OpenAction, Options, Outcome, Review, SizeLimits, Snapshot, Timeline, Verdict,
+    Correction, OpenAction, Options, Outcome, Review, SizeLimits, Snapshot, Tenancy, Timeline,
+    Verdict,
 };

@@ -69,13 +69,16 @@ impl App {
         Ok(record)
     }
 
-    /// The history of a sandbox's workspace, or else of the one at `--cwd`.
+    /// A sandbox's history, or else that of the workspace at `--cwd`.
     pub async fn history(&self, sandbox: Option<&str>) -> Result<(Workspace, Arc<dyn History>)> {
-        let (workspace, skip) = match sandbox.map(|sandbox| self.find(sandbox)).transpose()? {
-            Some(record) => (self.sandbar.workspace_of(&record)?, record.upkeep.skip),
-            None => (self.workspace()?, self.skip.clone()),
-        };
-        let history = self.sandbar.history(&workspace, &skip).await?;
+        if let Some(record) = sandbox.map(|sandbox| self.find(sandbox)).transpose()? {
+            return Ok((
+                self.sandbar.workspace_of(&record)?,
+                self.sandbar.history_of(&record).await?,
+            ));
+        }
+        let workspace = self.workspace()?;
+        let history = self.sandbar.history(&workspace, &self.skip).await?;
         Ok((workspace, history))
     }
 }

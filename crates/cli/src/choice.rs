@@ -30,12 +30,20 @@ pub struct Choice {
 #[derive(Args)]
 #[command(next_help_heading = "Choosing a sandbox")]
 pub struct NewSandbox {
-    /// local or docker [default: local, or docker where that is refused]
+    /// local, docker, memory or remote [default: local, or docker where that is refused]
     #[arg(long, value_name = "NAME", env = "SANDBAR_SANDBOX_DRIVER")]
     sandbox_driver: Option<String>,
-    /// Attach to a container made elsewhere; Sandbar never stops or removes it
+    /// Attach to a container or remote sandbox made elsewhere; Sandbar never stops or removes it
     #[arg(long, value_name = "ID")]
     sandbox_provider_id: Option<String>,
+    #[command(flatten)]
+    server: Server,
+    /// Work on a copy, and leave the directory alone until `sandbar apply`
+    #[arg(long, env = "SANDBAR_COPY", value_parser = BoolishValueParser::new())]
+    copy: bool,
+    /// Work on a copy of this checkpoint
+    #[arg(long, value_name = "CHECKPOINT")]
+    from: Option<String>,
     /// The container's image [default: host, which borrows this machine's system]
     #[arg(long, value_name = "NAME", env = "SANDBAR_IMAGE")]
     image: Option<String>,
@@ -77,6 +85,17 @@ pub struct NewSandbox {
     no_confine: bool,
 }
 
+/// Where the remote driver runs a sandbox.
+#[derive(Args)]
+pub struct Server {
+    /// The server, for the remote driver; its token is in SANDBAR_TOKEN
+    #[arg(long, value_name = "URL", env = "SANDBAR_REMOTE")]
+    pub remote: Option<String>,
+    /// The driver that the server is to use [default: the server's own]
+    #[arg(long, value_name = "NAME", env = "SANDBAR_REMOTE_DRIVER")]
+    pub remote_driver: Option<String>,
+}
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Reach {
     None,
@@ -114,6 +133,10 @@ impl NewSandbox {
             driver: self.sandbox_driver.as_deref().map(str::to_ascii_lowercase),
             image: self.image.clone(),
             provider_id: self.sandbox_provider_id.clone(),
+            remote: self.server.remote.clone(),
+            remote_driver: self.server.remote_driver.as_deref().map(str::to_ascii_lowercase),
+            copy: self.copy,
+            from: self.from.clone(),
             mounts: self.mount.iter().map(|path| mount(path)).collect::<Result<_>>()?,
             env: self.env.iter().map(|text| variable(text)).collect::<Result<_>>()?,
             network: Network {
@@ -152,6 +175,17 @@ pub fn check(mut matches: &ArgMatches) -> Result<()> {
             && matches.value_source(id) == Some(ValueSource::CommandLine)
     };
     if !typed("sandbox_id") {
+        // Only a driver that was named may send the project anywhere.
+        let value = |id| matches.try_get_one::<String>(id).ok().flatten();
+        let is_for_other = match value("sandbox_driver") {
+            Some(driver) => !driver.eq_ignore_ascii_case("remote"),
+            None => value("fork_of").is_none(),
+        };
+        if (typed("remote") || typed("remote_driver")) && is_for_other {
+            return Err(ErrorKind::Usage
+                .error("--remote and --remote-driver are for the remote driver")
+                .hint("pass --sandbox-driver remote"));
+        }
         return Ok(());
     }
     let flags = NewSandbox::augment_args(clap::Command::new("new"));

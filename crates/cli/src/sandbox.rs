@@ -6,14 +6,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use futures::future::join_all;
 use sandbar::{
-    Action, Answer, ErrorKind, Handle, Host, OsText, PortMap, Record, Result, archive, text,
+    Action, Answer, ErrorKind, Fork, Handle, Host, OsText, Place, PortMap, Record, Result, archive,
+    text,
 };
 use serde_json::{Value, json};
 
 use crate::{
     app::App,
-    choice::NewSandbox,
+    choice::{NewSandbox, Server},
     ui::{self, DIM},
 };
 
@@ -27,6 +29,25 @@ pub enum SandboxCommand {
         #[command(flatten)]
         new: Box<NewSandbox>,
     },
+    /// Start a sandbox on a copy of another's workspace, and print its id
+    Fork {
+        #[arg(value_name = "ID")]
+        fork_of: String,
+        /// A name for the new sandbox
+        #[arg(long)]
+        name: Option<String>,
+        /// Its driver [default: the same]
+        #[arg(long, value_name = "NAME")]
+        sandbox_driver: Option<String>,
+        #[command(flatten)]
+        server: Server,
+        /// Its image [default: the same]
+        #[arg(long, value_name = "NAME")]
+        image: Option<String>,
+        /// Start from this checkpoint of ID, not from its present state
+        #[arg(long, value_name = "CHECKPOINT")]
+        from: Option<String>,
+    },
     /// List sandboxes, newest first
     #[command(alias = "ls")]
     List,
@@ -37,15 +58,15 @@ pub enum SandboxCommand {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
-    /// Stop a sandbox and remove it; its workspace and history stay
+    /// Stop a sandbox and remove it; your directory and its history stay
     Rm {
-        /// Forget it even if its container cannot be removed
+        /// Even if it is a copy with work not yet applied, or its container cannot be removed
         #[arg(short, long)]
         force: bool,
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
-    /// Remove the stopped sandboxes that have no name
+    /// Remove the stopped sandboxes that have no name and no work to apply
     Prune,
     /// Copy a file or directory; either side may be ID:PATH
     Cp {
@@ -74,11 +95,16 @@ pub async fn run(app: &App, command: SandboxCommand) -> Result<()> {
         |ids: &[String]| ids.iter().map(|id| app.find(id)).collect::<Result<Vec<Record>>>();
     match command {
         SandboxCommand::Create { name, new } => {
-            let record = new.create(app, name).await?.record;
-            if app.json { ui::json(&describe(app, &record)) } else { ui::print(record.id) }
+            created(app, &new.create(app, name).await?.record).await
+        }
+        SandboxCommand::Fork { fork_of, name, sandbox_driver, server, image, from } => {
+            let [driver, remote_driver] =
+                [sandbox_driver, server.remote_driver].map(|name| Some(name?.to_ascii_lowercase()));
+            let fork = Fork { driver, remote: server.remote, remote_driver, image, from, name };
+            created(app, &sandbar.fork(&app.find(&fork_of)?, fork).await?.record).await
         }
         SandboxCommand::List => list(app).await,
-        SandboxCommand::Show { id } => show(app, &app.find(&id)?),
+        SandboxCommand::Show { id } => show(app, &app.find(&id)?).await,
         SandboxCommand::Stop { ids } => {
             let records = find_all(&ids)?;
             for record in &records {
@@ -129,6 +155,10 @@ pub async fn run(app: &App, command: SandboxCommand) -> Result<()> {
     }
 }
 
+async fn created(app: &App, record: &Record) -> Result<()> {
+    if app.json { ui::json(&describe(app, record).await) } else { ui::print(&record.id) }
+}
+
 /// Success is silent, except in JSON.
 fn done(app: &App, result: Value) -> Result<()> {
     if app.json { ui::json(&result) } else { Ok(()) }
@@ -139,7 +169,7 @@ fn state(app: &App, record: &Record) -> &'static str {
 }
 
 /// A variable's value may be a secret, so only its name is shown.
-fn describe(app: &App, record: &Record) -> Value {
+async fn describe(app: &App, record: &Record) -> Value {
     let Record { spec, upkeep, .. } = record;
     let publish =
         spec.network.publish.iter().map(|ports| format!("{}:{}", ports.local, ports.inside));
@@ -149,6 +179,10 @@ fn describe(app: &App, record: &Record) -> Value {
         "driver": record.driver,
         "state": state(app, record),
         "workspace": OsText::from(&record.workspace.root),
+        "copy": record.is_copy(),
+        "unapplied": app.sandbar.has_unapplied(record).await.ok(),
+        "fork_of": spec.fork_of,
+        "remote": spec.remote.as_ref().filter(|_| record.place == Place::Elsewhere),
         "image": spec.image,
         "provider_id": record.provider_id,
         "created": record.created,
@@ -169,27 +203,33 @@ fn describe(app: &App, record: &Record) -> Value {
 
 async fn list(app: &App) -> Result<()> {
     let records = app.sandbar.list().await?;
+    let described = join_all(records.iter().map(|record| describe(app, record))).await;
     if app.json {
-        return ui::json(&records.iter().map(|record| describe(app, record)).collect::<Vec<_>>());
+        return ui::json(&described);
     }
     if records.is_empty() {
         ui::note("there are no sandboxes; make one with: sandbar sandbox create");
         return Ok(());
     }
-    let row = |record: &Record| {
+    let row = |(record, described): (&Record, &Value)| {
+        let files = match (record.is_copy(), described["unapplied"] == true) {
+            (false, _) => "in place",
+            (true, false) => "copy",
+            (true, true) => "copy, unapplied",
+        };
         let (name, root) =
             (record.upkeep.name.as_deref().unwrap_or("-"), OsText::from(&record.workspace.root));
-        [record.id.as_str(), name, &record.driver, state(app, record), &root.to_string()]
+        [record.id.as_str(), name, &record.driver, state(app, record), files, &root.to_string()]
             .map(Into::into)
     };
     ui::table(
-        ["ID", "NAME", "DRIVER", "STATE", "WORKSPACE"],
-        &records.iter().map(row).collect::<Vec<_>>(),
+        ["ID", "NAME", "DRIVER", "STATE", "FILES", "WORKSPACE"],
+        &records.iter().zip(&described).map(row).collect::<Vec<_>>(),
     )
 }
 
-fn show(app: &App, record: &Record) -> Result<()> {
-    let description = describe(app, record);
+async fn show(app: &App, record: &Record) -> Result<()> {
+    let description = describe(app, record).await;
     if app.json {
         return ui::json(&description);
     }

@@ -85,11 +85,12 @@ pub(crate) struct Bounds {
 impl Bounds {
     pub fn new(launch: &Launch, host: &Host) -> Self {
         let git_dir = launch.workspace.git_dir.iter().map(|path| path.as_path().to_owned());
+        let roots = git_dir.chain([launch.workspace.root.clone()]);
         let mut bounds = Self {
             home: None,
             hidden: Vec::new(),
             links: RefCell::default(),
-            writable: git_dir.chain([launch.workspace.root.clone()]).collect(),
+            writable: roots.flat_map(|root| launch.real(&root).into_iter().chain([root])).collect(),
             sealed: SEALED.iter().map(PathBuf::from).collect(),
             mixed: MIXED.iter().map(PathBuf::from).collect(),
         };

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sandbar_core::{Context, ErrorKind, OsText, Result, Workspace};
+use sandbar_core::{Context, ErrorKind, Launch, OsText, Result};
 
 use crate::{
     Base, Content,
@@ -23,15 +23,15 @@ pub(crate) fn add(draft: &mut Draft) -> Result<()> {
     let launch = draft.launch;
     let git_dir = launch.workspace.git_dir.iter().map(OsText::as_path);
     for root in git_dir.chain([launch.workspace.root.as_path()]) {
-        if !is_real(root) {
-            let message = format!("{} is missing, or has become a link", OsText::from(root));
+        let Some(real) = launch.real(root) else { continue };
+        if !is_real(&real) {
+            let message = format!("{} is missing, or has become a link", OsText::from(real));
             return Err(ErrorKind::Sandbox.error(message).hint("put the directory back"));
         }
-        draft.put(root, Content::Writable(root.to_owned()));
+        draft.put(root, Content::Writable(real));
     }
-    let frozen = launch.read_only.iter().cloned().chain(other_worktrees(&launch.workspace));
-    for path in frozen.filter(|path| is_real(path)) {
-        draft.put(&path, Content::ReadOnly(path.clone()));
+    for path in launch.read_only.iter().cloned().chain(other_worktrees(launch)) {
+        freeze(draft, &path);
     }
 
     draft.put_private(&draft.home.clone(), "home")?;
@@ -44,15 +44,21 @@ pub(crate) fn add(draft: &mut Draft) -> Result<()> {
     launch.spec.mounts.iter().try_for_each(|path| mount(draft, path))
 }
 
+/// Makes a path in the workspace read-only, and says whether it is there with no link on the way.
+fn freeze(draft: &mut Draft, inside: &Path) -> bool {
+    let real = draft.launch.real(inside).filter(|real| is_real(real));
+    real.map(|real| draft.put(inside, Content::ReadOnly(real))).is_some()
+}
+
 /// Git's records of the worktrees that the sandbox cannot see. It would take them for deleted.
-fn other_worktrees(workspace: &Workspace) -> impl Iterator<Item = PathBuf> {
-    let records = workspace.common_git_dir().join("worktrees");
-    let records = fs::read_dir(records).into_iter().flatten().flatten();
-    records.map(|entry| entry.path()).filter(|record| {
-        read_small(&record.join("gitdir")).is_some_and(|pointer| {
-            let tree = tidy(&record.join(pointer.trim_end_matches(['\n', '\r'])));
-            !tree.starts_with(&workspace.root) && tree.exists()
-        })
+fn other_worktrees(launch: &Launch) -> impl Iterator<Item = PathBuf> {
+    let inside = launch.workspace.common_git_dir().join("worktrees");
+    let records = launch.real(&inside).and_then(|real| fs::read_dir(real).ok());
+    records.into_iter().flatten().flatten().filter_map(move |entry| {
+        let (record, pointer) =
+            (inside.join(entry.file_name()), read_small(&entry.path().join("gitdir"))?);
+        let tree = tidy(&record.join(pointer.trim_end_matches(['\n', '\r'])));
+        (!tree.starts_with(&launch.workspace.root) && tree.exists()).then_some(record)
     })
 }
 
@@ -62,10 +68,7 @@ fn mount(draft: &mut Draft, path: &OsText) -> Result<()> {
     };
     let found = match draft.bounds.find(path.as_path()) {
         Ok(found) => found,
-        Err(Lost::Workspace(inside)) if is_real(&inside) => {
-            draft.put(&inside, Content::ReadOnly(inside.clone()));
-            return Ok(());
-        }
+        Err(Lost::Workspace(inside)) if freeze(draft, &inside) => return Ok(()),
         Err(Lost::Workspace(_)) => {
             let why = "it is in the workspace, where it is missing or a link that commands control";
             return refuse(why, "give --mount the path that it should lead to");

@@ -39,6 +39,8 @@ pub struct Launch {
     pub workspace: Workspace,
     /// Where that workspace's files really are.
     pub files: Files,
+    /// The user's own directory, on which settings such as git's `includeIf` may depend.
+    pub origin: PathBuf,
     /// Whether it is kept when it stops. If not, nothing of it may outlast its keeper.
     pub kept: bool,
     /// The program that runs as the guest.
@@ -51,8 +53,18 @@ pub struct Launch {
     pub hidden: Vec<PathBuf>,
     /// Absolute paths in the workspace that checkpoints leave out, and so must be read-only.
     pub read_only: Vec<PathBuf>,
-    /// For progress, such as of pulling an image.
+    /// Patterns, as in `.gitignore`, for what scans of the workspace pass over.
+    pub skip: Vec<String>,
+    /// For progress, such as of pulling an image. A later note goes to the commands that run.
     pub reporter: Reporter,
+}
+
+impl Launch {
+    /// Where a path that commands see in the workspace is on this machine.
+    pub fn real(&self, inside: &Path) -> Option<PathBuf> {
+        let Files::Here(files) = &self.files else { return None };
+        Some(files.absolute(&self.workspace.relative(inside)?))
+    }
 }
 
 /// Where a sandbox's workspace is held.
@@ -73,6 +85,12 @@ pub trait Driver: Send + Sync {
 
     /// What it can do.
     fn capabilities(&self) -> Capabilities;
+
+    /// Whether such a sandbox would be on another machine. It then gets a copy of the workspace
+    /// with no ignored files and no credentials, at [`AWAY_ROOT`](crate::AWAY_ROOT).
+    fn leaves_machine(&self, _spec: &SandboxSpec) -> bool {
+        false
+    }
 
     /// Tries the driver for real. Says in a line what works, or fails with the fix as the hint.
     async fn probe(&self, guest: &Path) -> Result<String>;

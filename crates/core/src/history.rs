@@ -19,6 +19,8 @@ pub enum EntryKind {
     Manual,
     /// A restore.
     Restore,
+    /// A copy's work, merged into the directory that it was copied from.
+    Apply,
     /// An undo.
     Undo,
     /// A redo.
@@ -138,6 +140,8 @@ pub enum Selection {
     Entry(String),
     /// All the steps of this turn.
     Turn(TurnId),
+    /// All the steps of these turns.
+    Turns(Vec<TurnId>),
 }
 
 /// Which two states to compare.
@@ -148,6 +152,8 @@ pub enum DiffRange {
     Of(Selection),
     /// A checkpoint and another, or the present.
     Between(String, Option<String>),
+    /// All of a copy's work that is not yet applied.
+    Unapplied,
 }
 
 /// What to compare, and how much to say about it.
@@ -211,12 +217,12 @@ pub struct RewindOptions {
     pub force: bool,
 }
 
-/// What a [`Rewind`] did, or would do.
+/// What a [`Rewind`] or an apply did, or would do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rewound {
     /// The entry that records it. A dry run has none.
     pub entry: Option<Entry>,
-    /// The entries that were reversed, or the one that was restored.
+    /// The entries that were reversed or applied, or the one that was restored.
     pub targets: Vec<Entry>,
     /// The files and links that it touched, outside `.git`.
     pub files: Vec<Change>,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Network, OsText, WorkspaceId, os_text};
+use crate::{Network, OsText, SandboxId, WorkspaceId, os_text};
 
 /// Where commands see a workspace that has left its owner's machine.
 pub const AWAY_ROOT: &str = "/workspace";
@@ -41,6 +41,12 @@ pub struct SandboxSpec {
     pub copy: bool,
     /// The checkpoint that the copy starts from, in place of the present.
     pub from: Option<String>,
+    /// The sandbox that the copy is taken from, in place of the user's directory.
+    pub fork_of: Option<SandboxId>,
+    /// Whether it has no project: its workspace starts empty, and goes when the sandbox does.
+    pub empty: bool,
+    /// Whether a keeper on another machine checkpoints it and carries its network.
+    pub linked: bool,
     /// Where its commands see the workspace. By default that is the workspace's own path, or
     /// [`AWAY_ROOT`] on another machine.
     pub workspace_at: Option<OsText>,
@@ -68,6 +74,9 @@ impl Default for SandboxSpec {
             remote_driver: None,
             copy: false,
             from: None,
+            fork_of: None,
+            empty: false,
+            linked: false,
             workspace_at: None,
             mounts: Vec::new(),
             env: Vec::new(),

@@ -41,6 +41,15 @@ impl TreePath {
         &self.0
     }
 
+    /// Whether each of its names is one that a file can have. A path from a sandbox need not be.
+    pub fn is_plain(&self) -> bool {
+        let is_plain = |(depth, name): (usize, &[u8])| {
+            (depth == 0 && name == Self::GIT_DIR)
+                || !(matches!(name, b"" | b"." | b"..") || name.contains(&0) || name.len() > 1024)
+        };
+        self.is_root() || self.0.split(|&byte| byte == b'/').enumerate().all(is_plain)
+    }
+
     /// Whether this is the workspace itself.
     pub fn is_root(&self) -> bool {
         self.0.is_empty()

@@ -5,6 +5,7 @@
 use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use futures::future::join_all;
 use sandbar_checkpoint::Outcome;
 use sandbar_core::{
     Action, ActionId, ByteStream, Command, Context, Control, Ending, ErrorKind, Exit, Hits,
@@ -34,7 +35,8 @@ pub struct Bracketed(pub Arc<Parts>);
 
 pub struct Parts {
     pub id: SandboxId,
-    pub workspace: Mounted,
+    /// A copy has none: only Sandbar could move it.
+    pub workspace: Option<Mounted>,
     pub instance: Box<dyn Instance>,
     pub guest: Arc<dyn Sandbox>,
     pub recording: Option<Arc<Recording>>,
@@ -49,10 +51,28 @@ impl Parts {
         if self.actions.is_closed() {
             return Err(ErrorKind::Sandbox.error(format!("{} is stopping", self.id)));
         }
-        self.workspace.check(&self.id)?;
+        self.workspace.iter().try_for_each(|workspace| workspace.check(&self.id))?;
         match &self.recording {
             Some(recording) => recording.begin(action, self.actions.len() == 1).await,
             None => Ok(Open::default()),
+        }
+    }
+
+    /// Ends every command, and waits until what they changed is recorded.
+    pub async fn end_commands(&self) {
+        if self.actions.is_empty() {
+            return;
+        }
+        let processes = self.guest.processes().await.unwrap_or_default();
+        let running = processes.iter().filter(|process| process.running);
+        join_all(running.map(|process| self.guest.control(&process.id, Control::Terminate))).await;
+        self.actions.wait().await;
+    }
+
+    /// Lets go of a copy's files.
+    pub async fn detach(&self) {
+        if let Some(recording) = &self.recording {
+            recording.detach().await;
         }
     }
 

@@ -16,7 +16,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
-use crate::{Controls, Home, Keeper, Site, Upkeep, workspace};
+use crate::{Controls, Home, Keeper, Site, Upkeep};
 
 /// The first argument that makes the `sandbar` program a keeper.
 pub const ARGUMENT: &str = "__keeper";
@@ -118,15 +118,10 @@ async fn obey(
 ) -> Result<(SandboxId, Option<Arc<Keeper>>)> {
     let (record, claim) = match order {
         Order::Create(workspace, spec, upkeep) => site.add(workspace, *spec, upkeep)?,
-        Order::Resume(id) => {
-            let registry = site.registry();
-            let Some(claim) = registry.claim(&registry.get(&id)?.workspace.id, &id)? else {
-                return Ok((id, None));
-            };
-            let mut record = registry.get(&id)?;
-            record.workspace = workspace::find(&site.home.data, &record.workspace.id)?;
-            (record, claim)
-        }
+        Order::Resume(id) => match site.reclaim(&id)? {
+            Some(claimed) => claimed,
+            None => return Ok((id, None)),
+        },
     };
     Ok((
         record.id.clone(),

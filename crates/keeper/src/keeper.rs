@@ -5,14 +5,20 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use sandbar_core::{Action, ErrorKind, History, Host, PortMap, Reporter, Result, Sandbox};
-use tokio::{sync::OnceCell, time::Instant};
+use sandbar_core::{Action, ErrorKind, History, Host, PortMap, Reporter, Result, Sandbox, Tree};
+use tokio::{
+    sync::OnceCell,
+    time::{Instant, timeout},
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Answer, Claim, Controls, Record, Site, bracket::Bracketed, egress, grants::Grants, socket,
-    start::Start,
+    Answer, Claim, Controls, Place, Record, Site, bracket::Bracketed, copy, egress, grants::Grants,
+    socket, start::Start, workspace,
 };
+
+/// How long a sandbox whose files are with its driver has to record its last steps.
+const LAST_STEPS: Duration = Duration::from_secs(12);
 
 /// A running sandbox and all that goes with it. Call [`stop`](Controls::stop) when done.
 pub struct Keeper {
@@ -88,6 +94,23 @@ impl Keeper {
         Some(Arc::new(self.sandbox.0.recording.as_ref()?.timeline.clone()))
     }
 
+    /// Its workspace as a tree, with an account of its own of what has changed.
+    pub fn tree(&self) -> Option<Box<dyn Tree>> {
+        let record = self.record();
+        let directory = self.site.registry().directory(&record.id);
+        let files = match record.place {
+            Place::InPlace => record.workspace.clone(),
+            Place::Copy => copy::directories(&record, &directory),
+            Place::WithDriver | Place::Elsewhere => return self.sandbox.0.instance.tree(),
+        };
+        Some(workspace::tree_of(&record, &files, &directory))
+    }
+
+    /// Waits until the guest has gone.
+    pub async fn ended(&self) {
+        self.sandbox.0.instance.ended().await;
+    }
+
     /// Waits until the guest has gone, or the sandbox has had no process and no client for its
     /// idle timeout.
     pub async fn until_unused(&self) {
@@ -105,11 +128,12 @@ impl Keeper {
         };
         tokio::select! {
             () = idle => tracing::debug!("idle"),
-            () = self.sandbox.0.instance.ended() => tracing::debug!("the guest has gone"),
+            () = self.ended() => tracing::debug!("the guest has gone"),
         }
     }
 
-    fn update(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
+    /// Changes what is stored about the sandbox.
+    pub fn update(&self, change: impl FnOnce(&mut Record)) -> Result<()> {
         let mut record = self.record.lock();
         change(&mut record);
         self.claim.lock().as_ref().map_or(Ok(()), |claim| claim.save(&record))
@@ -119,8 +143,17 @@ impl Keeper {
         let parts = &self.sandbox.0;
         self.closing.cancel();
         parts.actions.close();
+        let place = self.record().place;
+        if matches!(place, Place::WithDriver | Place::Elsewhere) {
+            // These files go with the instance. If the way to them is cut, what is open is lost.
+            drop(timeout(LAST_STEPS, parts.end_commands()).await);
+            drop(timeout(LAST_STEPS, parts.detach()).await);
+        }
         let stopped = parts.instance.stop().await;
         parts.actions.wait().await;
+        if place == Place::Copy {
+            parts.detach().await;
+        }
         let mut record = self.record();
         let Some(claim) = self.claim.lock().take() else { return stopped };
         record.last_used = Some(Timestamp::now());

@@ -8,7 +8,9 @@ use sandbar_core::{
     Workspace, text,
 };
 
-use crate::{Claim, Home, Record, Registry, Upkeep, blocking, record::FORMAT};
+use crate::{
+    Claim, Home, Record, Registry, Upkeep, blocking, choice::lacks, copy, record::FORMAT, workspace,
+};
 
 /// How long a stopped sandbox with no name is kept.
 const EXPIRY: Duration = Duration::from_hours(14 * 24);
@@ -34,17 +36,18 @@ impl Site {
     pub fn add(
         &self,
         workspace: Workspace,
-        spec: SandboxSpec,
+        mut spec: SandboxSpec,
         upkeep: Upkeep,
     ) -> Result<(Record, Claim)> {
         let driver = self.driver(spec.driver.as_deref())?;
-        self.check(driver.as_ref(), &spec)?;
+        let place = self.settle(driver.as_ref(), &mut spec)?;
         let record = Record {
             format: FORMAT,
             id: SandboxId::random(),
             driver: driver.name().into(),
             provider_id: spec.provider_id.clone(),
             workspace,
+            place,
             spec,
             upkeep,
             created: Timestamp::now(),
@@ -54,7 +57,21 @@ impl Site {
         Ok((record, claim))
     }
 
-    fn driver(&self, name: Option<&str>) -> Result<&Arc<dyn Driver>> {
+    /// Claims a stopped sandbox to start it again, unless another process has it.
+    pub fn reclaim(&self, id: &SandboxId) -> Result<Option<(Record, Claim)>> {
+        let registry = self.registry();
+        let Some(claim) = registry.claim(&registry.get(id)?.workspace.id, id)? else {
+            return Ok(None);
+        };
+        let mut record = registry.get(id)?;
+        // A copy stays at the path that it was made for, whatever becomes of the user's directory.
+        if !record.is_copy() {
+            record.workspace = workspace::find(&self.home.data, &record.workspace.id)?;
+        }
+        Ok(Some((record, claim)))
+    }
+
+    pub(crate) fn driver(&self, name: Option<&str>) -> Result<&Arc<dyn Driver>> {
         let found =
             self.drivers.iter().find(|driver| name.is_none_or(|name| name == driver.name()));
         found.ok_or_else(|| {
@@ -68,48 +85,37 @@ impl Site {
         })
     }
 
-    fn check(&self, driver: &dyn Driver, spec: &SandboxSpec) -> Result<()> {
-        if let Some(flag) = lacks(driver, spec) {
-            let error = ErrorKind::Usage
-                .error(format!("the {} driver does not take {flag}", driver.name()));
-            return Err(
-                match self.drivers.iter().find(|other| lacks(other.as_ref(), spec).is_none()) {
-                    Some(other) => error.hint(format!("pass --sandbox-driver {}", other.name())),
-                    None => error,
-                },
-            );
-        }
-        let rules = &spec.network;
-        let has_rules = !rules.allow.is_empty() || !rules.host_ports.is_empty();
-        if has_rules && !spec.is_confined() {
-            let flag = if spec.confine { "--sandbox-provider-id" } else { "--no-confine" };
-            return Err(ErrorKind::Usage
-                .error(format!("with {flag}, Sandbar does not decide what commands can reach"))
-                .hint("leave out --allow-host and --host-port"));
-        }
-        Ok(())
-    }
-
     /// Starts the sandbox on its driver, which the record names before anything is made.
     pub(crate) async fn launch(
         &self,
         record: &mut Record,
         claim: &Claim,
+        files: Files,
         read_only: Vec<PathBuf>,
         reporter: &Reporter,
     ) -> Result<Box<dyn Instance>> {
         let Home { data, config, cache } = &self.home;
+        let git_dir = match &files {
+            Files::Here(files) => files.git_dir.as_ref().and(record.workspace.git_dir.clone()),
+            Files::Away(_) => None,
+        };
+        let cache_dir = match record.spec.empty {
+            true => claim.directory().join("cache"),
+            false => cache.join(record.workspace.id.as_str()),
+        };
         let launch = Launch {
             id: record.id.clone(),
             spec: record.spec.clone(),
-            workspace: record.workspace.clone(),
-            files: Files::Here(record.workspace.clone()),
+            workspace: Workspace { git_dir, ..record.inside() },
+            files,
+            origin: record.workspace.root.clone(),
             kept: record.upkeep.kept,
             guest: self.program.clone(),
             state_dir: claim.state_dir(),
-            cache_dir: cache.join(record.workspace.id.as_str()),
+            cache_dir,
             hidden: vec![data.clone(), config.clone(), cache.clone()],
             read_only,
+            skip: record.upkeep.skip.clone(),
             reporter: reporter.clone(),
         };
         let may_change = record.spec.driver.is_none() && record.last_used.is_none();
@@ -119,6 +125,7 @@ impl Site {
         };
         for other in self.drivers.iter().skip(1) {
             if other.capabilities().in_place
+                && !other.leaves_machine(&record.spec)
                 && lacks(other.as_ref(), &record.spec).is_none()
                 && other.probe(&self.program).await.is_ok()
             {
@@ -137,7 +144,7 @@ impl Site {
     /// Removes a sandbox that is not running.
     pub async fn destroy(&self, record: &Record, claim: Claim) -> Result<()> {
         self.driver(Some(&record.driver))?.destroy(&record.id, &claim.state_dir()).await?;
-        blocking(move || claim.remove()).await
+        self.forget(record, claim).await
     }
 
     /// Removes a sandbox that is not running, even if its driver cannot remove its own part.
@@ -147,7 +154,19 @@ impl Site {
         {
             tracing::debug!(%error, "the driver cannot remove its part");
         }
-        blocking(move || claim.remove()).await
+        self.forget(record, claim).await
+    }
+
+    async fn forget(&self, record: &Record, claim: Claim) -> Result<()> {
+        let (data, id) = (self.home.data.clone(), record.id.clone());
+        let has_timeline = record.is_copy() && record.spec.checkpoints;
+        blocking(move || {
+            if has_timeline {
+                workspace::store(&data)?.remove(id.as_str())?;
+            }
+            claim.remove()
+        })
+        .await
     }
 
     /// Removes what killed processes left: one-off sandboxes, and those that never started.
@@ -172,7 +191,7 @@ impl Site {
         }
     }
 
-    /// Removes the stopped sandboxes that have no name: all, or only the expired ones.
+    /// Removes the stopped sandboxes that have no name and no work to apply: all, or only the expired ones.
     pub async fn prune(&self, only_expired: bool) -> Result<Vec<SandboxId>> {
         let (registry, mut removed) = (self.registry(), Vec::new());
         for record in registry.list()? {
@@ -184,6 +203,7 @@ impl Site {
             if record.upkeep.name.is_none()
                 && is_due
                 && let Ok(Some(claim)) = registry.claim(&record.workspace.id, &record.id)
+                && (!record.upkeep.kept || copy::has_unapplied(self, &record).await == Ok(false))
             {
                 self.destroy(&record, claim).await?;
                 removed.push(record.id);
@@ -197,15 +217,4 @@ impl Site {
         })
         .await
     }
-}
-
-/// The flag, if any, that asks for what this driver cannot do.
-fn lacks(driver: &dyn Driver, spec: &SandboxSpec) -> Option<&'static str> {
-    let can = driver.capabilities();
-    let asked = [
-        (spec.image.is_some() && !can.images, "--image"),
-        (spec.provider_id.is_some() && !can.attach, "--sandbox-provider-id"),
-        (!spec.confine && !can.unconfined, "--no-confine"),
-    ];
-    asked.into_iter().find_map(|(lacking, flag)| lacking.then_some(flag))
 }

@@ -5,7 +5,9 @@
 //! [detached](detached) process that exits when idle. The [`Registry`] lists them all.
 
 mod bracket;
+mod choice;
 mod controls;
+pub mod copy;
 pub mod detached;
 mod egress;
 mod following;
@@ -23,11 +25,12 @@ mod start;
 pub mod tidy;
 pub mod workspace;
 
+pub use choice::Fork;
 pub use controls::{Answer, Controls};
 pub use home::Home;
 pub use keeper::Keeper;
 pub use launch::Site;
-pub use record::{Record, Upkeep};
+pub use record::{Place, Record, Upkeep};
 pub use registry::{Claim, Registry};
 
 use sandbar_core::{Context, Result};

@@ -22,6 +22,9 @@ pub struct Record {
     pub provider_id: Option<String>,
     /// What it works on, where that was last seen.
     pub workspace: Workspace,
+    /// Where its files are.
+    #[serde(default)]
+    pub place: Place,
     /// What the user chose.
     pub spec: SandboxSpec,
     /// How it is looked after.
@@ -32,10 +35,35 @@ pub struct Record {
     pub last_used: Option<Timestamp>,
 }
 
+/// Where a sandbox's files are. That is settled when it is made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    /// They are the user's own directory.
+    #[default]
+    InPlace,
+    /// A copy in the sandbox's own directory.
+    Copy,
+    /// A copy that the driver holds, on this machine.
+    WithDriver,
+    /// A copy on another machine.
+    Elsewhere,
+}
+
 impl Record {
+    /// Whether it leaves the user's directory alone, and has a timeline of its own.
+    pub fn is_copy(&self) -> bool {
+        self.place != Place::InPlace
+    }
+
     /// The workspace's path as the sandbox's commands see it.
     pub fn root_inside(&self) -> &Path {
         self.spec.workspace_at.as_ref().map_or(&self.workspace.root, |path| path.as_path())
+    }
+
+    /// The workspace as the sandbox's commands see it.
+    pub(crate) fn inside(&self) -> Workspace {
+        Workspace { root: self.root_inside().into(), ..self.workspace.clone() }
     }
 }
 

@@ -9,13 +9,16 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sandbar_checkpoint::{OpenAction, Outcome, Timeline};
+use sandbar_checkpoint::{OpenAction, Outcome, Tenancy, Timeline};
 use sandbar_core::{
-    Action, ActionId, Context, Ending, ErrorKind, Reporter, Result, SandboxId, TreePath, Workspace,
+    Action, ActionId, Context, Ending, ErrorKind, Reporter, Result, SandboxId, Tree, TreePath,
+    Workspace,
 };
 use tokio::sync::OnceCell;
 
 use crate::{Home, Record, blocking, workspace};
+
+const NO_CHECKPOINT: &str = "nothing was run, since the checkpoint before it failed";
 
 pub struct Recording {
     pub timeline: Timeline,
@@ -43,35 +46,60 @@ impl Recording {
         first: Option<&Action>,
         reporter: Reporter,
     ) -> Result<(Arc<Self>, Vec<PathBuf>)> {
-        let (data, first, Record { id, workspace, upkeep, spec, .. }) =
-            (home.data.clone(), first.cloned(), record.clone());
+        let (data, first, record) = (home.data.clone(), first.cloned(), record.clone());
         blocking(move || {
+            let Record { workspace, upkeep, spec, .. } = &record;
             let timeline =
-                workspace::timeline(&data, &workspace, &upkeep.skip, spec.confine, reporter)?;
-            let accounted_for = spec.is_confined().then(Mutex::default);
-            let this = Self {
-                timeline,
-                sandbox: id,
-                workspace,
-                accounted_for,
-                early: Mutex::default(),
-                watching: OnceCell::new(),
-                has_acted: false.into(),
-            };
-            if upkeep.kept {
-                this.watch_now();
+                workspace::timeline(&data, workspace, &upkeep.skip, spec.confine, reporter)?;
+            let this = Self::new(timeline, &record);
+            match first {
+                Some(action) => *this.early.lock() = Some((action.id.clone(), this.open(&action)?)),
+                None => this.timeline.record().context(|| NO_CHECKPOINT)?,
             }
-            // With none to open, this still puts the first checkpoint on record.
-            let action = first.clone().unwrap_or_else(|| Action::new("start"));
-            *this.early.lock() = Some((action.id.clone(), this.open(&action)?));
             let uncaptured =
                 this.account()?.iter().map(|path| this.workspace.absolute(path)).collect();
-            if first.is_none() {
-                this.close_early();
-            }
             Ok((Arc::new(this), uncaptured))
         })
         .await
+    }
+
+    /// Makes a copy's files equal the last entry of its timeline.
+    pub async fn of_copy(
+        timeline: Timeline,
+        tree: Box<dyn Tree>,
+        record: &Record,
+    ) -> Result<Arc<Self>> {
+        let record = record.clone();
+        blocking(move || {
+            let is_own = record.spec.provider_id.is_none();
+            (timeline.attach(tree, if is_own { Tenancy::Own } else { Tenancy::Foreign }))
+                .context(|| "cannot make the copy")?;
+            Ok(Arc::new(Self::new(timeline, &record)))
+        })
+        .await
+    }
+
+    fn new(timeline: Timeline, record: &Record) -> Self {
+        let can_freeze = record.spec.is_confined() && !record.is_copy();
+        let this = Self {
+            timeline,
+            sandbox: record.id.clone(),
+            workspace: record.inside(),
+            accounted_for: can_freeze.then(Mutex::default),
+            early: Mutex::default(),
+            watching: OnceCell::new(),
+            has_acted: false.into(),
+        };
+        if record.upkeep.kept {
+            this.watch_now();
+        }
+        this
+    }
+
+    /// Lets go of a copy's files. From then on its timeline goes on without them.
+    pub async fn detach(&self) {
+        let timeline = self.timeline.clone();
+        drop(tokio::task::spawn_blocking(move || timeline.detach()).await);
     }
 
     /// Closes the early action with no changes put down to it. It can be opened again.
@@ -111,8 +139,7 @@ impl Recording {
     }
 
     fn open(&self, action: &Action) -> Result<OpenAction> {
-        (self.timeline.begin(action, &self.sandbox))
-            .context(|| "nothing was run, since the checkpoint before it failed")
+        self.timeline.begin(action, &self.sandbox).context(|| NO_CHECKPOINT)
     }
 
     fn open_if_safe(&self, action: &Action, alone: bool) -> Result<OpenAction> {

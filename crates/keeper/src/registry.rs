@@ -5,6 +5,7 @@
 //! sandboxes/ID/lock           locked by whoever runs or removes the sandbox; holds its process id
 //! sandboxes/ID/keeper.sock    the keeper's socket
 //! sandboxes/ID/state/         the driver's: the sandbox's home and such
+//! sandboxes/ID/copy/          its workspace, if that is a copy on this machine
 //! running/WORKSPACE.ID        marks a claim, so that live and abandoned ones are quick to find
 //! ```
 
@@ -202,7 +203,8 @@ impl Claim {
 
     /// The record goes last, so that a removal that fails can be tried again.
     pub(crate) fn remove(&self) -> Result<()> {
-        let removed = remove_tree(&self.state_dir()).and_then(|()| remove_tree(&self.directory));
+        let parts = [self.state_dir(), self.directory.join("copy"), self.directory.clone()];
+        let removed = parts.iter().try_for_each(|part| remove_tree(part));
         removed.context(|| format!("cannot remove {}", OsText::from(&self.directory)))
     }
 }

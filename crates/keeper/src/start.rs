@@ -3,18 +3,21 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use sandbar_core::{Action, Instance, Notice, Reporter, Result};
+use sandbar_core::{Action, ErrorKind, Files, Instance, Notice, Reporter, Result};
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Claim, Record, Site,
+    Claim, Place, Record, Site, blocking,
     bracket::Parts,
+    copy,
     egress::{self, Egress},
     following::Commands,
     grants::Grants,
+    home::make_private,
     mounted::Mounted,
     recording::Recording,
+    workspace,
 };
 
 /// How long the first action waits open for its sandbox. All that changes meanwhile is put down to it.
@@ -30,16 +33,29 @@ pub struct Start<'a> {
 
 impl Start<'_> {
     pub async fn assemble(&self, record: &mut Record) -> Result<Parts> {
-        let (commands, workspace) =
-            (Arc::new(Commands::default()), Mounted::at(&record.workspace.root));
-        let (instance, recording) = if record.spec.checkpoints {
-            let (instance, recording) = self.launch_and_capture(record, &commands).await?;
+        let commands = Arc::new(Commands::default());
+        // While a command runs, a note goes to whoever reads its output.
+        let (running, reporter) = (commands.clone(), self.reporter.clone());
+        let reporter = Reporter::new(move |notice| match &notice {
+            Notice::Note(note) if running.note(note) => {}
+            _ => reporter.report(notice),
+        });
+        Start { reporter: &reporter, ..*self }.parts(record, commands).await
+    }
+
+    async fn parts(&self, record: &mut Record, commands: Arc<Commands>) -> Result<Parts> {
+        let workspace = (!record.is_copy()).then(|| Mounted::at(&record.workspace.root));
+        let (instance, recording) = if record.is_copy() {
+            self.launch_copy(record).await?
+        } else if record.spec.checkpoints {
+            let (instance, recording) = self.launch_and_capture(record).await?;
             (instance, Some(recording))
         } else {
             // With no history the git guard has nothing to revert to. This is the next best thing.
             let guarded =
-                ["config", "hooks"].map(|name| record.workspace.common_git_dir().join(name));
-            (self.launch(record, guarded.into()).await?, None)
+                ["config", "hooks"].map(|name| record.inside().common_git_dir().join(name));
+            let guarded = if record.spec.linked { Vec::new() } else { guarded.into() };
+            (self.launch(record, guarded).await?, None)
         };
         let egress = match self.connect(record, instance.as_ref(), &commands).await {
             Ok(egress) => egress,
@@ -63,26 +79,69 @@ impl Start<'_> {
         record: &mut Record,
         read_only: Vec<PathBuf>,
     ) -> Result<Box<dyn Instance>> {
-        self.site.launch(record, self.claim, read_only, self.reporter).await
+        let files = Files::Here(record.workspace.clone());
+        self.site.launch(record, self.claim, files, read_only, self.reporter).await
+    }
+
+    /// A copy on this machine is filled before it is mounted. One with the driver, afterwards.
+    async fn launch_copy(
+        &self,
+        record: &mut Record,
+    ) -> Result<(Box<dyn Instance>, Option<Arc<Recording>>)> {
+        let Self { site, claim, reporter, .. } = *self;
+        let timeline = match record.spec.checkpoints {
+            true => Some(copy::prepare(site, record, reporter.clone()).await?),
+            false => None,
+        };
+        if record.place == Place::Copy {
+            let mut files = copy::directories(record, claim.directory());
+            make_private(&files.root)?;
+            let recording = match timeline {
+                Some(timeline) => {
+                    let tree = workspace::tree_of(record, &files, claim.directory());
+                    Some(Recording::of_copy(timeline, tree, record).await?)
+                }
+                None => None,
+            };
+            files
+                .git_dir
+                .take_if(|it| record.workspace.git_dir.is_none() || !it.as_path().exists());
+            let instance = site.launch(record, claim, Files::Here(files), Vec::new(), reporter);
+            return Ok((instance.await?, recording));
+        }
+
+        let (data, last) = (site.home.data.clone(), timeline.clone());
+        let state = blocking(move || match last {
+            Some(timeline) => timeline.freeze(),
+            None => workspace::store(&data)?.empty_state(),
+        });
+        let files = Files::Away(state.await?);
+        let instance = site.launch(record, claim, files, Vec::new(), reporter).await?;
+        let Some(timeline) = timeline else { return Ok((instance, None)) };
+        let recording = match instance.tree() {
+            Some(tree) => Recording::of_copy(timeline, tree, record).await,
+            None => Err(ErrorKind::Unsupported.error("the driver gives no way to its files")),
+        };
+        match recording {
+            Ok(recording) => Ok((instance, Some(recording))),
+            Err(error) => {
+                drop(instance.stop().await);
+                Err(error)
+            }
+        }
     }
 
     async fn launch_and_capture(
         &self,
         record: &mut Record,
-        commands: &Arc<Commands>,
     ) -> Result<(Box<dyn Instance>, Arc<Recording>)> {
-        // While a command runs, a note goes to whoever reads its output.
-        let (commands, reporter) = (commands.clone(), self.reporter.clone());
-        let reporter = Reporter::new(move |notice| match &notice {
-            Notice::Note(note) if commands.note(note) => {}
-            _ => reporter.report(notice),
-        });
+        let reporter = self.reporter.clone();
         let (as_it_is, launched) = (record.clone(), CancellationToken::new());
-        let capture = Recording::start(&self.site.home, &as_it_is, self.first, reporter);
+        let first = self.first.filter(|_| !record.upkeep.kept);
+        let capture = Recording::start(&self.site.home, &as_it_is, first, reporter);
         // A kept container with other mounts would have to be made anew, so it takes no chances.
         if record.upkeep.kept {
             let (recording, uncaptured) = capture.await?;
-            recording.close_early();
             return Ok((self.launch(record, uncaptured).await?, recording));
         }
 
@@ -123,7 +182,8 @@ impl Start<'_> {
             self.reporter.note(format!("port {} is at 127.0.0.1:{local}", ports.inside));
         }
         let mut egress = None;
-        if record.spec.is_confined() {
+        let has_network = self.site.driver(Some(&record.driver))?.capabilities().network;
+        if record.spec.is_confined() && has_network && !record.spec.linked {
             let granted = Grants::new(&self.site.home, &record.workspace.id).hosts()?;
             egress =
                 Some(Egress::start(&guest, &record.spec, granted, commands, self.closing).await?);

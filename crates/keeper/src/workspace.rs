@@ -3,10 +3,10 @@
 use std::{path::Path, sync::Arc};
 
 use sandbar_checkpoint::{Options, Store, Timeline};
-use sandbar_core::{Reporter, Result, Workspace, WorkspaceId};
+use sandbar_core::{Reporter, Result, Tree, Workspace, WorkspaceId};
 use sandbar_workspace::{Directory, Workspaces};
 
-use crate::git_guard::GitGuard;
+use crate::{Record, git_guard::GitGuard};
 
 /// The workspace that `cwd` is in. `data` is the user's data directory.
 pub fn locate(data: &Path, cwd: &Path) -> Result<Workspace> {
@@ -33,6 +33,11 @@ pub fn timeline(
     let tree = Directory::new(workspace, skip, store.cache_file(name));
     let review = guarded.then(|| Arc::new(GitGuard::new(workspace)) as _);
     Timeline::open(&store, name, Box::new(tree), Options { review, reporter, ..Options::default() })
+}
+
+/// The directories that a sandbox has mounted, as a tree. `directory` is the sandbox's own.
+pub(crate) fn tree_of(record: &Record, files: &Workspace, directory: &Path) -> Box<dyn Tree> {
+    Box::new(Directory::new(files, &record.upkeep.skip, directory.join("stat-cache")))
 }
 
 /// The user's checkpoint store.

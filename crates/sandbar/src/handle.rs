@@ -3,7 +3,7 @@
 use std::{ops::Deref, path::Path, sync::Arc};
 
 use sandbar_api::Client;
-use sandbar_core::{History, OsText, Result, Sandbox};
+use sandbar_core::{History, OsText, Result, Sandbox, Tree};
 use sandbar_keeper::{Controls, Keeper, Record};
 
 /// A running sandbox. It dereferences to its [`Sandbox`].
@@ -17,6 +17,7 @@ pub struct Handle {
     pub history: Option<Arc<dyn History>>,
     /// Its keeper's switches.
     pub controls: Arc<dyn Controls>,
+    keeper: Option<Arc<Keeper>>,
 }
 
 impl Handle {
@@ -25,14 +26,25 @@ impl Handle {
             record: keeper.record(),
             sandbox: keeper.sandbox(),
             history: keeper.history(),
-            controls: keeper,
+            controls: keeper.clone(),
+            keeper: Some(keeper),
         }
     }
 
     pub(crate) fn elsewhere(client: Client, record: Record) -> Self {
         let client = Arc::new(client);
         let history = record.spec.checkpoints.then(|| client.clone() as Arc<dyn History>);
-        Self { record, sandbox: client.clone(), history, controls: client }
+        Self { record, sandbox: client.clone(), history, controls: client, keeper: None }
+    }
+
+    /// Its keeper, if that is in this process.
+    pub fn keeper(&self) -> Option<&Arc<Keeper>> {
+        self.keeper.as_ref()
+    }
+
+    /// Its workspace as a tree, if its keeper is in this process.
+    pub fn tree(&self) -> Option<Box<dyn Tree>> {
+        self.keeper()?.tree()
     }
 
     /// Where a command given from `directory` starts: there if that is in the workspace, else at its root.

@@ -1,12 +1,11 @@
-//! Run commands in a sandbox, and undo whatever they change.
-//!
-//! [`Sandbar`] puts the keeper together with the drivers. It makes sandboxes, finds them again from
-//! any process, and opens a workspace's history. The traits and types are those of `sandbar_core`.
+#![doc = include_str!("../README.md")]
 
+mod copies;
 mod handle;
 mod roles;
 
 use std::{
+    future::pending,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
@@ -18,9 +17,11 @@ use rustix::process::{Signal, kill_process};
 pub use sandbar_api::archive;
 pub use sandbar_checkpoint::{Budget, Store};
 pub use sandbar_core::*;
-pub use sandbar_keeper::{Answer, Controls, Home, Record, Upkeep, grants::Grants};
+pub use sandbar_keeper::{
+    Answer, Controls, Fork, Home, Keeper, Place, Record, Upkeep, grants::Grants,
+};
 use sandbar_keeper::{
-    Claim, Keeper, Registry, Site, blocking,
+    Claim, Registry, Site, blocking,
     detached::{self, Order},
     socket, workspace,
 };
@@ -29,6 +30,16 @@ use sandbar_keeper::{
 const POLL: Duration = Duration::from_millis(5);
 /// How long a keeper has to stop before it is killed. The next command finishes what was open.
 const STOP_PATIENCE: Duration = Duration::from_secs(30);
+
+/// The drivers that come with Sandbar. The first is the default.
+pub fn drivers() -> Vec<Arc<dyn Driver>> {
+    vec![
+        Arc::new(sandbar_local::Local),
+        Arc::new(sandbar_docker::DockerDriver),
+        Arc::new(sandbar_memory::Memory),
+        Arc::new(sandbar_remote::Remote),
+    ]
+}
 
 /// A user's sandboxes and checkpoints.
 #[derive(Clone)]
@@ -42,13 +53,7 @@ impl Sandbar {
     /// `program` runs as the guest and as the keepers: the `sandbar` binary, or any whose `main`
     /// begins with [`play_role`].
     pub fn new(home: Home, program: PathBuf) -> Self {
-        let drivers: Vec<Arc<dyn Driver>> = vec![
-            Arc::new(sandbar_local::Local),
-            Arc::new(sandbar_docker::DockerDriver),
-            Arc::new(sandbar_memory::Memory),
-            Arc::new(sandbar_remote::Remote),
-        ];
-        let site = Site { home, drivers, program };
+        let site = Site { home, drivers: drivers(), program };
         Self { registry: site.registry(), site, reporter: Reporter::default() }
     }
 
@@ -56,6 +61,16 @@ impl Sandbar {
     #[must_use]
     pub fn with_reporter(self, reporter: Reporter) -> Self {
         Self { reporter, ..self }
+    }
+
+    /// Adds a driver, in place of any of that name. Only keepers in this process have it.
+    #[must_use]
+    pub fn with_driver(mut self, driver: Arc<dyn Driver>) -> Self {
+        match self.site.drivers.iter_mut().find(|old| old.name() == driver.name()) {
+            Some(old) => *old = driver,
+            None => self.site.drivers.push(driver),
+        }
+        self
     }
 
     /// Where things are stored.
@@ -68,9 +83,12 @@ impl Sandbar {
         workspace::locate(&self.site.home.data, directory)
     }
 
-    /// A sandbox's workspace, wherever that has moved.
+    /// A sandbox's workspace, wherever that has moved. A copy does without one that is gone.
     pub fn workspace_of(&self, record: &Record) -> Result<Workspace> {
-        workspace::find(&self.site.home.data, &record.workspace.id)
+        match workspace::find(&self.site.home.data, &record.workspace.id) {
+            Err(_) if record.is_copy() => Ok(record.workspace.clone()),
+            found => found,
+        }
     }
 
     /// The store that holds every workspace's checkpoints.
@@ -86,7 +104,7 @@ impl Sandbar {
     ) -> Result<Arc<dyn History>> {
         for (_, id) in self.registry.marked().iter().filter(|(marked, _)| *marked == workspace.id) {
             if let Ok(record) = self.registry.get(id)
-                && (record.upkeep.kept && record.spec.checkpoints)
+                && (record.upkeep.kept && record.spec.checkpoints && !record.is_copy())
                 && (record.workspace == *workspace && record.upkeep.skip == skip)
                 && let Ok(Some((client, _))) = socket::connect(&self.registry, id).await
             {
@@ -111,7 +129,38 @@ impl Sandbar {
         cancelled: impl Future<Output = ()>,
     ) -> Result<Handle> {
         self.site.sweep().await;
-        let (record, claim) = self.site.add(workspace, spec, upkeep)?;
+        self.keep(self.site.add(workspace, spec, upkeep)?, first, cancelled).await
+    }
+
+    /// Makes a sandbox with no project, that this process keeps. Its workspace starts empty, and
+    /// goes when the sandbox does.
+    pub async fn start_empty(&self, spec: SandboxSpec, upkeep: Upkeep) -> Result<Handle> {
+        let nowhere =
+            Workspace { id: WorkspaceId::random(), root: AWAY_ROOT.into(), git_dir: None };
+        let spec = SandboxSpec { empty: true, ..spec };
+        self.keep(self.site.add(nowhere, spec, upkeep)?, None, pending()).await
+    }
+
+    /// Starts a stopped sandbox with its keeper in this process. If another process has it, this
+    /// connects to that one.
+    pub async fn resume(&self, id: &SandboxId) -> Result<Handle> {
+        loop {
+            if let Some(claimed) = self.site.reclaim(id)? {
+                return self.keep(claimed, None, pending()).await;
+            }
+            if let Some(handle) = self.connect(id).await? {
+                return Ok(handle);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    async fn keep(
+        &self,
+        (record, claim): (Record, Claim),
+        first: Option<&Action>,
+        cancelled: impl Future<Output = ()>,
+    ) -> Result<Handle> {
         let keeper =
             Keeper::start(&self.site, record, claim, first, &self.reporter, cancelled).await?;
         self.site.tidy_if_due();
@@ -183,16 +232,25 @@ impl Sandbar {
         }
     }
 
-    /// Stops a sandbox and removes it. With `force`, even if its driver cannot remove its own part.
+    /// Stops a sandbox and removes it. With `force`, even if it has work that is not yet applied,
+    /// or its driver cannot remove its own part.
     pub async fn remove(&self, record: &Record, force: bool) -> Result<()> {
-        match self.claim(record).await {
-            Err(error) if error.kind == ErrorKind::NotFound => Ok(()),
-            Ok(claim) if force => self.site.abandon(record, claim).await,
-            claim => self.site.destroy(record, claim?).await,
+        if !force {
+            self.refuse_to_lose_work(record).await?;
         }
+        let claim = match self.claim(record).await {
+            Err(error) if error.kind == ErrorKind::NotFound => return Ok(()),
+            claim => claim?,
+        };
+        if force {
+            return self.site.abandon(record, claim).await;
+        }
+        // Stopping it has recorded what its last commands wrote.
+        self.refuse_to_lose_work(record).await?;
+        self.site.destroy(record, claim).await
     }
 
-    /// Removes the stopped sandboxes that have no name.
+    /// Removes the stopped sandboxes that have no name and no work to apply.
     pub async fn prune(&self) -> Result<Vec<SandboxId>> {
         self.site.prune(false).await
     }

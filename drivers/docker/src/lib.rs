@@ -85,6 +85,7 @@ fn trial(guest: &Path, scratch: &Path) -> Result<Launch> {
         id: SandboxId::random(),
         spec: SandboxSpec::default(),
         files: Files::Here(workspace.clone()),
+        origin: workspace.root.clone(),
         workspace,
         kept: false,
         guest: guest.to_owned(),
@@ -92,6 +93,7 @@ fn trial(guest: &Path, scratch: &Path) -> Result<Launch> {
         cache_dir: directory("cache")?,
         hidden: Vec::new(),
         read_only: Vec::new(),
+        skip: Vec::new(),
         reporter: Reporter::default(),
     })
 }

@@ -49,6 +49,11 @@ impl Recorder {
                 let to = to.as_ref().map(|to| self.archive.find(to)).transpose()?;
                 vec![(from, to.map_or_else(|| self.capture(None), |to| Ok(to.after))?)]
             }
+            DiffRange::Unapplied => {
+                let (present, base) = (self.capture(None)?, self.archive.base()?);
+                let work = self.archive.work(base, present)?;
+                vec![(work.base, work.state)]
+            }
             DiffRange::Of(selection) => {
                 entries = self.selected(selection)?;
                 let span = |it: &Stored| (it.before.unwrap_or(Directory::NOTHING), it.after);

@@ -11,6 +11,8 @@ use crate::{state::Directory, store::Objects};
 pub struct Ignores<'a> {
     objects: &'a Objects,
     state: Directory,
+    /// The patterns that the user has for all repositories.
+    global: &'a [u8],
     rules: HashMap<TreePath, Rc<Rules>>,
     indexes: HashMap<TreePath, Option<gix_index::State>>,
 }
@@ -27,7 +29,12 @@ struct Rules {
 
 impl<'a> Ignores<'a> {
     pub fn new(objects: &'a Objects, state: Directory) -> Self {
-        Self { objects, state, rules: HashMap::new(), indexes: HashMap::new() }
+        Self { objects, state, global: &[], rules: HashMap::new(), indexes: HashMap::new() }
+    }
+
+    /// Heeds the text of `core.excludesFile` too.
+    pub fn with_global(self, global: &'a [u8]) -> Self {
+        Self { global, ..self }
     }
 
     /// Whether a pattern names this path, and git tracks nothing at or below it.
@@ -84,8 +91,11 @@ impl<'a> Ignores<'a> {
                 repository: outer.repository.clone(),
             },
         };
-        for source in sources.iter().filter(|_| !is_ignored) {
-            let Some(bytes) = self.state.read(self.objects, source)? else { continue };
+        let is_top = directory.is_root() || sources.len() > 1;
+        let global = (is_top && !self.global.is_empty()).then(|| Ok(Some(self.global.to_vec())));
+        let texts = sources.iter().map(|source| self.state.read(self.objects, source));
+        for text in global.into_iter().chain(texts).take_while(|_| !is_ignored) {
+            let Some(bytes) = text? else { continue };
             let mut patterns = Search::default();
             patterns.add_patterns_buffer(&bytes, "", None, Default::default())?;
             rules.patterns.push(Rc::new((directory.clone(), patterns)));

@@ -4,6 +4,7 @@ mod ignores;
 pub mod index;
 pub mod refs;
 mod siblings;
+pub mod worktree;
 
 use sandbar_core::{Result, TreePath};
 

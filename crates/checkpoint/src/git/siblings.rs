@@ -113,7 +113,7 @@ impl<'a> Siblings<'a> {
 }
 
 /// Whether a path in the main git directory is the main worktree's own.
-fn is_per_worktree(path: &[u8]) -> bool {
+pub fn is_per_worktree(path: &[u8]) -> bool {
     let first = path.split(|&byte| byte == b'/').next().unwrap_or_default();
     let is_capitals =
         !first.is_empty() && first.iter().all(|it| it.is_ascii_uppercase() || *it == b'_');

@@ -1,4 +1,4 @@
-//! Takes one entry back and keeps all since: a three-way merge of the paths that it touched.
+//! Makes a change in a state that has moved on since: a three-way merge of the paths that it touches.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,21 +25,43 @@ pub struct Merge<'a> {
     /// The git directories whose refs or index change, with the changes to their refs' files.
     pub repositories: BTreeMap<TreePath, Vec<Delta>>,
     pub siblings: Siblings<'a>,
-    entry: &'a Stored,
+    labels: &'a [String; 2],
+}
+
+/// A change to be merged, and what conflict markers call its two ends.
+pub struct Shift {
+    pub from: Directory,
+    pub to: Directory,
+    pub labels: [String; 2],
+}
+
+impl Shift {
+    /// The change that takes back what `entry` did between two states.
+    pub fn reversing(entry: &Stored, before: Directory, after: Directory) -> Self {
+        let labels = ["after", "before"].map(|end| format!("{end} {}", entry.id));
+        Self { from: after, to: before, labels }
+    }
 }
 
 impl<'a> Merge<'a> {
-    pub(super) fn run(
+    pub fn run(
         plan: &'a mut Plan,
         objects: &'a Objects,
-        entry: &'a Stored,
-        to: Directory,
+        &Shift { from, to, ref labels }: &'a Shift,
         scope: &Scope,
     ) -> Result<()> {
-        let (from, draft) = (entry.after, Draft::new(objects, plan.state));
+        let draft = Draft::new(objects, plan.state);
         let siblings = Siblings::new(objects, plan.state, from, to);
-        let mut merge =
-            Self { plan, objects, from, to, draft, repositories: BTreeMap::new(), siblings, entry };
+        let mut merge = Self {
+            plan,
+            objects,
+            from,
+            to,
+            draft,
+            repositories: BTreeMap::new(),
+            siblings,
+            labels,
+        };
         let mut passed: Option<TreePath> = None;
         for delta in compare(objects, from, to, scope) {
             let delta = delta?;
@@ -121,8 +143,7 @@ impl<'a> Merge<'a> {
             return Ok(None);
         }
         let mut merge = TextMerge::from_lines(&texts[0][..], &texts[1][..], &texts[2][..]);
-        let id = &self.entry.id;
-        merge.labels(&format!("after {id}"), "now", &format!("before {id}"));
+        merge.labels(&self.labels[0], "now", &self.labels[1]);
         let mut merged = Vec::new();
         merge.to_writer(&mut merged)?;
         Ok(Some((File::of(self.objects, mode, &merged)?, !merge.is_conflicted())))

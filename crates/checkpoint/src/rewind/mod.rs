@@ -14,7 +14,7 @@ use sandbar_core::{
     EntryKind, Error, ErrorKind, Result, Rewind, RewindOptions, Rewound, TreePath, text,
 };
 
-use self::merge::Merge;
+pub use self::merge::{Merge, Shift};
 use crate::{
     state::{Delta, Directory, Node, Scope, alike, compare},
     store::Stored,
@@ -28,10 +28,10 @@ const GLANCE_EVERY: Duration = Duration::from_millis(50);
 const MAX_LISTED: usize = 20;
 
 /// A state to go to, and what stood in the way.
-struct Plan {
-    state: Directory,
-    conflicts: BTreeSet<TreePath>,
-    notes: Vec<String>,
+pub struct Plan {
+    pub state: Directory,
+    pub conflicts: BTreeSet<TreePath>,
+    pub notes: Vec<String>,
 }
 
 impl Recorder {
@@ -46,7 +46,7 @@ impl Recorder {
         let present =
             if options.dry_run && is_alone { self.capture(None)? } else { self.record_present()? };
         let targets = early.map_or_else(|| self.targets(rewind, &scope), Ok)?;
-        let mut plan = Plan { state: present, conflicts: BTreeSet::new(), notes: Vec::new() };
+        let mut plan = Plan::at(present);
         let objects = &self.archive.objects;
         for target in &targets {
             let before = target.before.ok_or_else(|| {
@@ -58,16 +58,35 @@ impl Recorder {
                     plan.restore(objects, target.after, git, &scope)?
                 }
                 Rewind::Restore { git, .. } => plan.restore(objects, before?, git, &scope)?,
-                _ => Merge::run(&mut plan, objects, target, before?, &scope)?,
+                _ => {
+                    let shift = Shift::reversing(target, before?, target.after);
+                    Merge::run(&mut plan, objects, &shift, &scope)?;
+                }
             }
         }
         let merges = matches!(rewind, Rewind::Undo { merge: true, .. });
         if !plan.conflicts.is_empty() && (!merges || plan.state == present) {
             return Err(conflict(rewind, &targets, &plan.conflicts));
         }
-        let (mut entry, mut state) = (None, plan.state);
+        let mut entry = None;
         if !options.dry_run {
-            let draft = self.entry_for(rewind, &targets, scope, present, state)?;
+            let bases = self.archive.bases_after(rewind, &targets, &scope)?;
+            let draft = self.entry_for(rewind, &targets, scope, present, plan.state)?;
+            entry = Some(Stored { bases, ..draft });
+        }
+        self.carry_out(plan, present, entry, &targets)
+    }
+
+    /// Takes the workspace from its `present` state to a plan's. With no entry it only says how.
+    pub fn carry_out(
+        &mut self,
+        mut plan: Plan,
+        present: Directory,
+        draft: Option<Stored>,
+        targets: &[Stored],
+    ) -> Result<Rewound> {
+        let (mut entry, mut state) = (None, plan.state);
+        if let Some(draft) = draft {
             let done = self.rewrite(present, state, draft)?;
             (entry, state) = (Some(done.to_entry()), done.after);
             plan.notes.extend(done.notes);
@@ -137,7 +156,7 @@ impl Recorder {
     }
 
     /// Refuses if an open action that has just written does so again.
-    fn wait_for_quiet(&mut self) -> Result<()> {
+    pub fn wait_for_quiet(&mut self) -> Result<()> {
         let ledger = self.archive.ledger();
         let Some(open) = ledger.open.last().cloned() else { return Ok(()) };
         let just_stepped = ledger.head().is_some_and(|head| {
@@ -160,6 +179,10 @@ impl Recorder {
 }
 
 impl Plan {
+    pub fn at(state: Directory) -> Self {
+        Self { state, conflicts: BTreeSet::new(), notes: Vec::new() }
+    }
+
     fn note(&mut self, note: String) {
         if !self.notes.contains(&note) {
             self.notes.push(note);
@@ -175,12 +198,17 @@ impl Plan {
     }
 }
 
-fn conflict(rewind: &Rewind, targets: &[Stored], paths: &BTreeSet<TreePath>) -> Error {
+/// The first of some paths, for a message.
+pub fn listed(paths: &BTreeSet<TreePath>) -> String {
     let mut listed: Vec<_> = paths.iter().take(MAX_LISTED).map(TreePath::to_string).collect();
     listed.extend(
         (paths.len() > MAX_LISTED).then(|| format!("and {} more", paths.len() - MAX_LISTED)),
     );
-    let listed = listed.join(", ");
+    listed.join(", ")
+}
+
+fn conflict(rewind: &Rewind, targets: &[Stored], paths: &BTreeSet<TreePath>) -> Error {
+    let listed = listed(paths);
     let oldest = targets.last().map(|target| target.id.as_str()).unwrap_or_default();
     let git = if paths.iter().any(TreePath::in_git) { " --git" } else { "" };
     let discard =

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sandbar_core::{Result, TreePath};
 
-use super::{Directory, Name, Node, Page, page};
+use super::{Directory, Mode, Name, Node, Page, page};
 use crate::store::{Hash, Objects};
 
 /// A directory whose changes are being gathered.
@@ -53,6 +53,21 @@ impl Directory {
             level = level.close(objects, &mut above)?;
         }
         level.write(objects)
+    }
+
+    /// Puts a node at a path with all that it holds, and makes the directories above it.
+    pub fn graft(self, objects: &Objects, path: &TreePath, mut node: Option<Node>) -> Result<Self> {
+        let mut grafted = self;
+        for (below, above) in
+            [path.clone()].into_iter().chain(path.ancestors()).zip(path.ancestors())
+        {
+            let holder = self.get(objects, &above)?.and_then(|node| node.as_directory());
+            let mut level = Level::new(above, holder.unwrap_or(Self::empty(Mode::DIRECTORY)));
+            level.changes.insert(below.name().into(), node);
+            grafted = level.write(objects)?;
+            node = Some(Node::Directory(grafted));
+        }
+        Ok(grafted)
     }
 }
 

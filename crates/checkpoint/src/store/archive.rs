@@ -23,7 +23,8 @@ const FILES: [&str; 5] = ["stat-cache", "journal", "journal.tmp", "pack.tmp", "l
 pub type Version = (u64, u64, SystemTime);
 
 pub struct Archive {
-    store: Store,
+    pub store: Store,
+    pub name: String,
     directory: PathBuf,
     /// Held shared, so that gc removes no pack meanwhile.
     store_lock: File,
@@ -43,6 +44,7 @@ impl Archive {
         let directory = store.path("timelines").join(name);
         Ok(Self {
             store: store.clone(),
+            name: name.into(),
             store_lock: store.lock_file("lock")?,
             lock: None,
             leases: None,
@@ -115,10 +117,27 @@ impl Archive {
     }
 
     /// Does some work under the locks.
-    pub(super) fn with_lock<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub fn with_lock<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let done = self.lock().and_then(|()| work(self));
         self.unlock();
         done
+    }
+
+    /// Takes in what only another timeline's journal holds, so that its states are whole here too.
+    /// Both must be locked.
+    pub fn borrow_from(&mut self, other: &Self) -> Result<()> {
+        self.shaken |= self.objects.refresh()?;
+        let mut loose: Vec<_> = other.objects.loose.spans.iter().collect();
+        loose.retain(|(hash, _)| self.objects.stored_size(hash).is_none());
+        loose.sort_unstable_by_key(|(_, span)| *span);
+        loose
+            .into_iter()
+            .try_for_each(|(hash, _)| self.objects.put_again(*hash, &other.objects.get(hash)?))
+    }
+
+    /// Whether a copy that has been applied here has since been removed.
+    pub(super) fn has_stale_base(&self) -> bool {
+        self.ledger().bases.keys().any(|copy| !self.store.has_timeline(copy.as_str()))
     }
 
     /// Writes the new objects: a few into the journal, many into a pack of their own.
@@ -161,6 +180,7 @@ impl Archive {
     pub(super) fn restart(&mut self, mut ledger: Ledger) -> Result<()> {
         let objects = &self.objects;
         ledger.page_out(objects)?;
+        ledger.bases.retain(|copy, _| self.store.has_timeline(copy.as_str()));
         let mut loose: Vec<_> = objects.loose.spans.iter().collect();
         loose.sort_unstable_by_key(|(_, span)| *span);
         loose

@@ -86,6 +86,11 @@ impl Store {
         })
     }
 
+    /// Removes a timeline at once. The next collection frees what only it needed.
+    pub fn remove(&self, timeline: &str) -> Result<()> {
+        Archive::new(self, timeline)?.with_lock(Archive::remove)
+    }
+
     /// Whether a collection is due. If so the caller is to start one, and others are told no.
     pub fn claim_gc(&self) -> bool {
         let claim = || {
@@ -176,10 +181,12 @@ impl Store {
     }
 }
 
-/// The time by which an entry's age is judged. The newest entry serves as long as actions run.
+/// The time by which an entry's age is judged. The newest entry serves as long as actions run, or
+/// a copy rests on it.
 fn last_needed(ledger: &Ledger, entry: &Stored) -> Timestamp {
     let is_head = ledger.head().is_some_and(|head| head.number == entry.number);
-    let is_busy = !ledger.open.is_empty() || ledger.intent.is_some();
+    let is_busy =
+        !ledger.open.is_empty() || ledger.intent.is_some() || ledger.pinned().next().is_some();
     match () {
         () if entry.is_named() || (is_head && is_busy) => Timestamp::MAX,
         () if is_head => ledger.used.max(entry.time),
@@ -197,7 +204,7 @@ fn expire(archive: &mut Archive, cutoff: Timestamp) -> Result<u64> {
         archive.refresh()?;
         let dropped = if keeps_all { 0 } else { drop_entries(archive, cutoff)? };
         archive.refresh()?;
-        if !archive.objects.loose.spans.is_empty() {
+        if !archive.objects.loose.spans.is_empty() || archive.has_stale_base() {
             // On a full disk, the rest of the collection may still free some room.
             let _ = archive.restart(archive.ledger().clone());
         }

@@ -162,7 +162,7 @@ impl Journal {
 
     /// `unsynced` is where the record's frame starts, unless that is known to be on disk.
     fn take_in(&mut self, record: Record, unsynced: Option<u64>) {
-        if matches!(record, Record::Entry(_) | Record::Intent(_)) {
+        if matches!(record, Record::Entry(_) | Record::Intent(_) | Record::Origin(_)) {
             self.unsynced = self.unsynced.or(unsynced);
         }
         self.ledger.apply(record);

@@ -1,9 +1,11 @@
 //! What a journal's records say: a timeline's entries, its open actions, and any rewrite under way.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use sandbar_core::{
     Action, ActionId, ChangeCounts, CheckpointId, Ending, Entry, EntryKind, Result, SandboxId,
-    SessionId, TreePath, TurnId,
+    SessionId, TreePath, TurnId, WorkspaceId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +55,28 @@ pub struct Stored {
     /// What the user was told about it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notes: Vec<String>,
+    /// How it moves the bases of copies: forward if it is an apply, and back if it reverses one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bases: Vec<Advance>,
+}
+
+/// A move of a copy's base, which is the state of the copy that the workspace has had applied.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Advance {
+    pub copy: SandboxId,
+    pub from: Directory,
+    pub to: Directory,
+}
+
+/// What a copy's timeline knows of where it came from.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Origin {
+    /// The timeline that its work is applied to, if there is one.
+    pub workspace: Option<WorkspaceId>,
+    /// Its base until the first apply.
+    pub base: Directory,
+    /// Has an uncaptured node at each of the user's paths that the copy was not given.
+    pub withheld: Directory,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -88,6 +112,7 @@ impl Stored {
             only: Vec::new(),
             displaced: None,
             notes: Vec::new(),
+            bases: Vec::new(),
         }
     }
 
@@ -97,7 +122,8 @@ impl Stored {
 
     /// All the states that it keeps alive.
     pub fn states(&self) -> impl Iterator<Item = Directory> {
-        self.before.into_iter().chain([self.after]).chain(self.displaced)
+        let bases = self.bases.iter().flat_map(|advance| [advance.from, advance.to]);
+        self.before.into_iter().chain([self.after]).chain(self.displaced).chain(bases)
     }
 
     pub fn to_entry(&self) -> Entry {
@@ -144,6 +170,10 @@ pub struct Intent {
 }
 
 impl Intent {
+    pub fn new(from: Directory, to: Directory, entry: Stored) -> Self {
+        Self { from, to, scratch: format!(".sandbar-{:08x}", fastrand::u32(..)), entry }
+    }
+
     /// Whether a path is one of its temporary files, or lies in one.
     pub fn is_scratch(&self, path: &TreePath) -> bool {
         path.components().any(|name| name.starts_with(self.scratch.as_bytes()))
@@ -160,6 +190,7 @@ pub enum Record {
     Open(Open),
     Close(u32),
     Intent(Option<Box<Intent>>),
+    Origin(Box<Origin>),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -172,6 +203,12 @@ pub struct Ledger {
     pub intent: Option<Box<Intent>>,
     /// When an action last began or an entry was last made.
     pub used: Timestamp,
+    /// Only a copy has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+    /// The base of each copy that has been applied here.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bases: BTreeMap<SandboxId, Directory>,
 }
 
 impl Ledger {
@@ -187,6 +224,7 @@ impl Ledger {
                     only.shared &= entry.action.as_ref() != Some(&only.action.id);
                 }
                 (self.used, self.intent) = (entry.time, None);
+                self.bases.extend(entry.bases.iter().map(|it| (it.copy.clone(), it.to)));
                 self.recent.push(*entry);
             }
             Record::Open(open) => {
@@ -198,7 +236,14 @@ impl Ledger {
             }
             Record::Close(lease) => self.open.retain(|open| open.lease != lease),
             Record::Intent(intent) => self.intent = intent,
+            Record::Origin(origin) => self.origin = Some(*origin),
         }
+    }
+
+    /// The states that copies need, however old they are.
+    pub fn pinned(&self) -> impl Iterator<Item = Directory> {
+        let own = self.origin.iter().flat_map(|origin| [origin.base, origin.withheld]);
+        own.chain(self.bases.values().copied())
     }
 
     /// All entries, newest first. Older pages are read only if they are reached.

@@ -55,6 +55,7 @@ impl Marker {
         let mut work: Vec<_> = self.missed.drain().collect();
         work.extend(ledger.older.map(|page| (page, Kind::Entries)));
         work.extend(ledger.recent.iter().flat_map(states_of));
+        work.extend(ledger.pinned().map(|state| (state.hash, Kind::Directory)));
         if let Some(intent) = &ledger.intent {
             work.extend([intent.from, intent.to].map(|state| (state.hash, Kind::Directory)));
             work.extend(states_of(&intent.entry));

@@ -32,7 +32,7 @@ pub use self::{
     gc::{Budget, GcReport},
     hash::{Bytes, Hash},
     lease::Lease,
-    ledger::{Intent, Open, Record, Stored},
+    ledger::{Advance, Intent, Open, Origin, Record, Stored},
     mark::Marker,
     objects::Objects,
 };
@@ -114,6 +114,10 @@ impl Store {
         let entries = fs::read_dir(self.path(directory))
             .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         entries.context(|| format!("cannot list {}", OsText::from(self.path(directory))))
+    }
+
+    fn has_timeline(&self, name: &str) -> bool {
+        self.path("timelines").join(name).join("journal").exists()
     }
 
     fn timelines(&self) -> Result<Vec<String>> {

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use sandbar_core::{Item, Result, ScanRequest, TreePath};
 use serde::{Deserialize, Serialize};
 
-use super::{Recorder, SizeLimits, caches};
+use super::{Recorder, SizeLimits, caches, follow::Hold};
 use crate::{state::Directory, store::Marker};
 
 /// After this many changes, or a file this large, freed memory is handed back.
@@ -83,6 +83,9 @@ impl View {
 impl Recorder {
     /// The tree's present state. The processes of the action `ended` no longer run.
     pub fn capture(&mut self, ended: Option<u32>) -> Result<Directory> {
+        if self.hold == Hold::Absent {
+            return Ok(self.head().unwrap_or(Directory::NOTHING));
+        }
         let mut state = self.find_base()?;
         let running = self.archive.ledger().open.iter().filter(|open| Some(open.lease) != ended);
         let running_since = running.map(|open| open.started).min();
@@ -119,7 +122,7 @@ impl Recorder {
             reconsider
                 .retain(|it| view.backlog.contains_key(it) && !request.reconsider.contains(it));
             let mut changed = false;
-            for (path, item) in scan.found {
+            for (path, item) in scan.found.into_iter().filter(is_possible) {
                 let is_left_out = |out: &&TreePath| {
                     let is_inside = path != **out || matches!(item, Some(Item::Directory { .. }));
                     let is_judged = request.again.contains(out) || view.backlog.contains_key(out);
@@ -142,6 +145,26 @@ impl Recorder {
                 return Ok(());
             }
         }
+    }
+
+    /// Takes it that the tree, to which nobody else writes, has just been made equal to `state`.
+    /// So no file that looks as it should is read back.
+    pub(super) fn assume(&mut self, state: Directory) -> Result<()> {
+        self.look(None)?;
+        let objects = &self.archive.objects;
+        self.view.backlog.retain(|path, found| {
+            !state.get(objects, path).is_ok_and(|node| node.map(|it| it.to_item()) == found.item)
+        });
+        self.view.uncaptured = state.uncaptured_paths(objects)?;
+        self.view.base.iter_mut().for_each(|base| base.state = state);
+        Ok(())
+    }
+
+    /// The token of a tree that starts from `state`.
+    pub fn token_for(&self, state: Directory) -> Vec<u8> {
+        let (packs, limits) = (self.archive.objects.pack_marks(), self.options.limits);
+        serde_json::to_vec(&Base { state, packs, limits, exposed: BTreeSet::new() })
+            .unwrap_or_default()
     }
 
     /// Settles on the state that scans are relative to. The store must hold all of it.
@@ -215,4 +238,10 @@ impl Recorder {
         self.view.again.extend(vanished);
         Ok(state)
     }
+}
+
+/// Whether a disk could hold what a scan reports. A sandbox's own tree is not trusted to be one.
+fn is_possible((path, item): &(TreePath, Option<Item>)) -> bool {
+    path.is_plain()
+        && !matches!(item, Some(Item::Link { target }) if target.is_empty() || target.len() > 4095 || target.contains(&0))
 }

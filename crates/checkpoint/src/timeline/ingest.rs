@@ -41,16 +41,16 @@ impl Recorder {
             let node = item.as_ref().and_then(|item| choose(path, item)).map(|item| match item {
                 Item::File { mode, owner, size } if size <= self.options.limits.file => {
                     Node::File(File {
-                        mode: Mode { bits: mode as u16, owner },
+                        mode: Mode { bits: mode as u16 & 0o7777, owner },
                         hash: Hash::EMPTY,
                         size,
                     })
                 }
                 Item::Directory { mode, owner } => {
-                    Node::Directory(Directory::empty(Mode { bits: mode as u16, owner }))
+                    Node::Directory(Directory::empty(Mode { bits: mode as u16 & 0o7777, owner }))
                 }
                 Item::Link { target } => Node::Link(target.into()),
-                Item::Fifo { mode } => Node::Fifo { mode: mode as u16 },
+                Item::Fifo { mode } => Node::Fifo { mode: mode as u16 & 0o7777 },
                 Item::File { .. } | Item::Uncaptured => Node::Uncaptured,
             });
             changes.extend((*cleared && is_directory(&node)).then_some((path, None)));

@@ -4,6 +4,7 @@ mod action;
 mod caches;
 mod capture;
 mod crashed;
+mod follow;
 mod history;
 mod ingest;
 mod limits;
@@ -19,13 +20,14 @@ use std::{
 
 use sandbar_core::{EntryKind, Reporter, Result, Tree, TreePath};
 
-use self::capture::View;
 pub use self::{
     action::{OpenAction, Outcome},
+    follow::Tenancy,
     limits::SizeLimits,
     record::Summary,
     review::{Correction, Review, Snapshot, Verdict},
 };
+use self::{capture::View, follow::Hold};
 use crate::{
     state::Directory,
     store::{Archive, Store, locked, sys},
@@ -51,8 +53,9 @@ pub struct Timeline(Arc<Mutex<Recorder>>);
 pub struct Recorder {
     pub archive: Archive,
     tree: Box<dyn Tree>,
-    options: Options,
+    pub options: Options,
     view: View,
+    hold: Hold,
 }
 
 /// Gives the locks up, even on a panic.
@@ -70,8 +73,19 @@ impl Drop for Locked<'_> {
 impl Timeline {
     /// The timeline called `name`, whose workspace is `tree`. Nothing is read or written yet.
     pub fn open(store: &Store, name: &str, tree: Box<dyn Tree>, options: Options) -> Result<Self> {
-        let archive = Archive::new(store, name)?;
-        Ok(Self(Arc::new(Mutex::new(Recorder { archive, tree, options, view: View::default() }))))
+        let (archive, view) = (Archive::new(store, name)?, View::default());
+        Ok(Self(Arc::new(Mutex::new(Recorder {
+            archive,
+            tree,
+            options,
+            view,
+            hold: Hold::Shared,
+        }))))
+    }
+
+    /// Puts the present state on record.
+    pub fn record(&self) -> Result<()> {
+        self.with(|recorder| recorder.record_present().map(drop))
     }
 
     /// Follows changes from now on, so that a capture costs only as much as has changed.
@@ -106,9 +120,10 @@ impl Timeline {
         }
         for entry in archive.entries() {
             let entry = entry?;
-            let is_source = matches!(entry.kind, EntryKind::Action | EntryKind::Outside);
+            let is_source =
+                matches!(entry.kind, EntryKind::Action | EntryKind::Apply | EntryKind::Outside);
             if is_source && has(Some(entry.after))? && !has(entry.before)? {
-                return Ok(entry.kind == EntryKind::Action);
+                return Ok(entry.kind != EntryKind::Outside);
             }
         }
         Ok(false)
@@ -126,10 +141,12 @@ impl Timeline {
     pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Recorder) -> Result<T>) -> Result<T> {
         let mut locked = self.lock()?;
         let recorder = &mut *locked.0;
+        recorder.catch_up()?;
         let done = recorder
             .finish_rewrite()
             .and_then(|()| recorder.close_crashed())
             .and_then(|()| work(recorder));
+        recorder.keep_up();
         let synced = recorder.archive.sync();
         let done = done.and_then(|done| synced.map(|()| done))?;
         recorder.archive.tidy();
@@ -140,7 +157,15 @@ impl Timeline {
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        // Only if that takes no waiting: the next process can do without.
+        if self.hold == Hold::Shared {
+            self.save_last_view();
+        }
+    }
+}
+
+impl Recorder {
+    /// Only if that takes no waiting: the next process can do without.
+    fn save_last_view(&mut self) {
         if self.view.is_worth_saving() && self.archive.try_lock() {
             self.save_view(true);
         }

@@ -23,7 +23,7 @@ pub struct Summary {
     /// Whether a repository differs in more than its index.
     pub git: bool,
     /// Whether anything differs but an index.
-    significant: bool,
+    pub significant: bool,
     newly_uncaptured: Vec<TreePath>,
 }
 
@@ -202,8 +202,8 @@ impl Recorder {
         entry.number = self.archive.ledger().head().map_or(1, |head| head.number + 1);
         entry.time = Timestamp::now();
         (entry.changes, entry.git) = (summary.changes, summary.git);
-        entry.step =
-            summary.significant && matches!(entry.kind, EntryKind::Action | EntryKind::Restore);
+        entry.step = summary.significant
+            && matches!(entry.kind, EntryKind::Action | EntryKind::Restore | EntryKind::Apply);
         self.archive.append(Record::Entry(entry.clone().into()))?;
         Ok(entry)
     }

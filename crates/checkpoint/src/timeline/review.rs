@@ -63,7 +63,7 @@ pub struct Reviewed {
 }
 
 impl Recorder {
-    pub(super) fn review(&self, before: Directory, after: Directory) -> Result<Reviewed> {
+    pub fn review(&self, before: Directory, after: Directory) -> Result<Reviewed> {
         let objects = &self.archive.objects;
         let Verdict { corrections, notes } = self.judge(before, after)?;
         let mut draft = Draft::forceful(objects, after);

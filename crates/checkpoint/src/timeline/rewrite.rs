@@ -9,7 +9,7 @@ use std::{
 
 use sandbar_core::{Content, Result, TreePath};
 
-use super::Recorder;
+use super::{Recorder, follow::Hold};
 use crate::{
     state::{Delta, Directory, Draft, File, Mode, Node, Scope, alike, compare},
     store::{Archive, Intent, Objects, Record, Stored},
@@ -18,17 +18,19 @@ use crate::{
 impl Recorder {
     /// Takes the workspace from `from`, its present state, to `to`, and records `entry`.
     pub fn rewrite(&mut self, from: Directory, to: Directory, entry: Stored) -> Result<Stored> {
-        if from == to {
+        if from == to || self.hold == Hold::Absent {
             return self.commit(entry);
         }
-        let scratch = format!(".sandbar-{:08x}", fastrand::u32(..));
-        let applied = self.apply(Intent { from, to, scratch, entry }, from, to);
+        let applied = self.apply(Intent::new(from, to, entry), from, to);
         self.commit_or_give_up(applied)
     }
 
     /// Finishes a rewrite whose process died.
     pub(super) fn finish_rewrite(&mut self) -> Result<()> {
         let Some(mut intent) = self.archive.ledger().intent.clone() else { return Ok(()) };
+        if self.hold == Hold::Absent {
+            return self.commit(intent.entry).map(drop);
+        }
         let present = self.capture(None)?;
         let objects = &self.archive.objects;
         let mut draft = without_scratch(objects, present, &mut intent)?;
@@ -87,15 +89,20 @@ impl Recorder {
             return self.archive.append(Record::Intent(None));
         }
         let label = format!("{} (failed partway)", intent.entry.label);
-        let entry =
-            Stored { after, label, reverses: Vec::new(), notes: Vec::new(), ..intent.entry };
+        let (reverses, notes, bases) = Default::default();
+        let entry = Stored { after, label, reverses, notes, bases, ..intent.entry };
         let entry =
             self.apply(Intent { from: clean, to: clean, entry, ..*intent }, present, clean)?;
         self.commit(entry).map(drop)
     }
 
     /// Journals an intent and rewrites the tree. Returns the entry as things turned out.
-    fn apply(&mut self, intent: Intent, from: Directory, to: Directory) -> Result<Stored> {
+    pub(super) fn apply(
+        &mut self,
+        intent: Intent,
+        from: Directory,
+        to: Directory,
+    ) -> Result<Stored> {
         let all = Scope::all();
         let deltas = compare(&self.archive.objects, from, to, &all).collect::<Result<Vec<_>>>()?;
         let edits: Vec<_> = deltas.iter().map(Delta::to_edit).collect();

@@ -48,20 +48,21 @@ impl Archive {
 
     /// The entries that an undo of `scope` would take back, newest first.
     pub fn to_undo(&self, selection: &Selection, scope: &Scope) -> Result<Vec<Stored>> {
-        let turn = match selection {
-            Selection::Turn(turn) => turn.clone(),
+        let turns = match selection {
+            Selection::Turn(turn) => vec![turn.clone()],
+            Selection::Turns(turns) => turns.clone(),
             Selection::Entry(checkpoint) => {
                 return Ok(vec![self.to_undo_by_id(checkpoint, scope)?]);
             }
             Selection::LastStep | Selection::LastTurn => {
                 let last = self.standing_steps(scope, None).next().transpose()?;
                 match (selection, last.ok_or_else(|| nothing_to("undo"))?) {
-                    (Selection::LastTurn, Stored { turn: Some(turn), .. }) => turn,
+                    (Selection::LastTurn, Stored { turn: Some(turn), .. }) => vec![turn],
                     (_, last) => return Ok(vec![last]),
                 }
             }
         };
-        let steps = self.standing_steps(scope, Some(&turn)).collect::<Result<Vec<_>>>()?;
+        let steps = self.standing_steps(scope, Some(&turns)).collect::<Result<Vec<_>>>()?;
         if steps.is_empty() { Err(nothing_to("undo")) } else { Ok(steps) }
     }
 
@@ -103,13 +104,14 @@ impl Archive {
     fn standing_steps(
         &self,
         scope: &Scope,
-        turn: Option<&TurnId>,
+        turns: Option<&[TurnId]>,
     ) -> impl Iterator<Item = Result<Stored>> {
         let stands = move |Standing { entry, is_undone, undone_paths }| {
             let undone = Scope(undone_paths);
             let stands = entry.step
                 && !is_undone
-                && turn.is_none_or(|turn| entry.turn.as_ref() == Some(turn))
+                && turns
+                    .is_none_or(|turns| entry.turn.as_ref().is_some_and(|it| turns.contains(it)))
                 && !scope.0.iter().all(|path| undone.contains(path))
                 && self.touches(&entry, scope)?;
             Ok(stands.then_some(entry))

@@ -15,7 +15,7 @@ use std::{
 
 use futures::TryStreamExt;
 use sandbar::{
-    Action, Command, Control, Ending, ErrorKind, Exit, Handle, Output, Result, Step, text,
+    Action, Command, Control, Ending, ErrorKind, Exit, Handle, Output, Record, Result, Step, text,
 };
 use serde_json::json;
 
@@ -23,6 +23,7 @@ use self::{input::Input, signals::Signals, streams::Streams, terminal::RawMode};
 use crate::{
     app::App,
     choice::{self, Choice},
+    history::apply::{self, ApplyFlag},
     ui::{self, DIM},
 };
 
@@ -49,6 +50,8 @@ pub struct ShellArgs {
     /// Run as root, to install system packages in an --image
     #[arg(long)]
     root: bool,
+    #[command(flatten)]
+    apply: ApplyFlag,
     #[command(flatten)]
     choice: Choice,
 }
@@ -96,14 +99,35 @@ async fn in_sandbox(app: &App, args: &ShellArgs, action: &Action, command: Comma
         step_at_pauses: true,
         ..command
     };
-    let ran = match command.detach {
-        true => detach(app, &sandbox, action, &command).await,
-        false => attend(app, &sandbox, action, command, &mut signals).await,
-    };
+    if command.detach {
+        return detach(app, &sandbox, action, &command).await;
+    }
+    let mut ran = attend(app, &sandbox, action, command, &mut signals).await;
+    if sandbox.record.is_copy() {
+        let is_wanted = args.apply.wanted(ran == Ok(0));
+        ran = leave_copy(app, &sandbox, is_one_off, is_wanted).await.and(ran);
+    }
     if is_one_off && let Err(error) = sandbox.stop().await {
         ui::note(format!("the sandbox did not stop cleanly: {error}"));
     }
     ran
+}
+
+/// Applies a copy's work, or says what becomes of it.
+async fn leave_copy(app: &App, sandbox: &Handle, is_one_off: bool, applies: bool) -> Result<()> {
+    let record = &sandbox.record;
+    if applies {
+        let Err(error) = apply::after(app, record).await else { return Ok(()) };
+        if let Some(keeper) = sandbox.keeper() {
+            keeper.update(|record| record.upkeep.kept = true)?;
+            ui::note(format!("the command ran, and its work is kept in {}", record.id));
+        }
+        return Err(error);
+    }
+    if is_one_off && app.sandbar.has_unapplied(record).await? {
+        ui::note("the command ran on a copy, and its changes went with that; --apply keeps them");
+    }
+    Ok(())
 }
 
 async fn detach(app: &App, sandbox: &Handle, action: &Action, command: &Command) -> Result<u8> {
@@ -181,14 +205,18 @@ async fn attend(
         None => {}
     }
     if !app.json && io::stderr().is_terminal() {
-        summarise(&exit.steps);
+        summarise(&exit.steps, &sandbox.record);
     }
     Ok(ending.exit_code())
 }
 
-fn summarise(steps: &[Step]) {
+fn summarise(steps: &[Step], record: &Record) {
     let changed = match steps {
         [] => return,
+        _ if record.is_copy() && !record.upkeep.kept => return,
+        _ if record.is_copy() => {
+            format!("changed the copy; see: sandbar diff --sandbox-id {}", record.id)
+        }
         [Step { changes, git, .. }] => match changes.added + changes.modified + changes.deleted {
             0 if *git => "changed git's history or state; `sandbar undo` takes that back".into(),
             0 => return,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::BinaryBytes;
-use sandbar::{Budget, Result, text};
+use sandbar::{Budget, ErrorKind, Result, text};
 use serde::Serialize;
 use serde_json::json;
 
@@ -100,6 +100,11 @@ pub async fn run(app: &App, command: CheckpointCommand) -> Result<u8> {
             )?;
         }
         CheckpointCommand::Forget { whose } => {
+            if let Some(copy) = whose.copy(app)? {
+                return Err(ErrorKind::Usage
+                    .error(format!("{} is a copy, and its history is all that it has", copy.id))
+                    .hint(format!("remove both: sandbar sandbox rm {}", copy.id)));
+            }
             let workspace = match &whose.sandbox_id {
                 Some(id) => app.find(id)?.workspace,
                 None => app.workspace()?,

@@ -20,7 +20,7 @@ const CYAN: Style = AnsiColor::Cyan.on_default();
 
 #[derive(clap::Args)]
 pub struct DiffArgs {
-    /// Compare this checkpoint with the present, or with TO [default: show the last step]
+    /// Compare this checkpoint with the present, or with TO [default: the last step, or all of a copy's work that is not yet applied]
     #[arg(value_name = "FROM")]
     from: Option<String>,
     #[arg(value_name = "TO")]
@@ -62,6 +62,7 @@ pub async fn diff(app: &App, args: DiffArgs) -> Result<()> {
     let range = match args.from {
         Some(from) => DiffRange::Between(from, args.to),
         None if args.turn => DiffRange::Of(Selection::LastTurn),
+        None if args.view.whose.copy(app)?.is_some() => DiffRange::Unapplied,
         None => DiffRange::Of(Selection::LastStep),
     };
     let query = args.view.query(range, &timeline.paths(&args.paths)?);

@@ -136,6 +136,7 @@ pub fn title(entry: &Entry, width: usize) -> String {
         EntryKind::Outside => return format!("{DIM}{label}{DIM:#}"),
         EntryKind::Manual => "checkpoint",
         EntryKind::Restore => "restore",
+        EntryKind::Apply => "apply",
         EntryKind::Undo => "undo",
         EntryKind::Redo => "redo",
     };

@@ -1,5 +1,6 @@
 //! The subcommands that read a workspace's history and go back in it.
 
+pub mod apply;
 mod checkpoint;
 mod diff;
 mod log;
@@ -12,7 +13,7 @@ use std::{
     sync::Arc,
 };
 
-use sandbar::{Error, ErrorKind, History, OsText, Result};
+use sandbar::{Error, ErrorKind, History, OsText, Record, Result};
 
 use crate::app::App;
 
@@ -30,6 +31,8 @@ pub enum HistoryCommand {
     Redo(rewind::RedoArgs),
     /// Make the workspace equal a checkpoint
     Restore(rewind::RestoreArgs),
+    /// Merge a copy sandbox's work into the directory that it was copied from
+    Apply(apply::ApplyArgs),
     /// Take a checkpoint; check, shrink or clear the store
     #[command(subcommand)]
     Checkpoint(checkpoint::CheckpointCommand),
@@ -43,6 +46,7 @@ pub async fn run(app: &App, command: HistoryCommand) -> Result<u8> {
         HistoryCommand::Undo(args) => rewind::undo(app, args).await,
         HistoryCommand::Redo(args) => rewind::redo(app, args).await,
         HistoryCommand::Restore(args) => rewind::restore(app, args).await,
+        HistoryCommand::Apply(args) => apply::apply(app, args).await,
         HistoryCommand::Checkpoint(command) => checkpoint::run(app, command).await,
     }
 }
@@ -50,7 +54,7 @@ pub async fn run(app: &App, command: HistoryCommand) -> Result<u8> {
 /// Whose history.
 #[derive(clap::Args)]
 pub struct Whose {
-    /// Use this sandbox's workspace, not the one at --cwd
+    /// Use this sandbox's history, not that of the workspace at --cwd
     #[arg(long, value_name = "ID")]
     sandbox_id: Option<String>,
 }
@@ -63,6 +67,12 @@ struct Timeline {
 }
 
 impl Whose {
+    /// The sandbox, if it is a copy, and so has a history of its own.
+    fn copy(&self, app: &App) -> Result<Option<Record>> {
+        let record = self.sandbox_id.as_deref().map(|id| app.find(id)).transpose()?;
+        Ok(record.filter(Record::is_copy))
+    }
+
     async fn open(&self, app: &App) -> Result<Timeline> {
         let (workspace, history) = app.history(self.sandbox_id.as_deref()).await?;
         let is_inside = app.cwd.starts_with(&workspace.root);

@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// How many entries and files a terminal is shown. A pipe or a dry run gets them all.
-const LISTED: usize = 20;
+pub const LISTED: usize = 20;
 
 #[derive(clap::Args)]
 pub struct UndoArgs {
@@ -114,8 +114,9 @@ async fn rewind(app: &App, rewind: Rewind, paths: &[PathBuf], how: How) -> Resul
         if !how.dry_run && io::stderr().is_terminal() {
             let back = if matches!(rewind, Rewind::Undo { .. }) { "redo" } else { "undo" };
             let changed = rewound.git || !rewound.files.is_empty();
-            changed
-                .then(|| ui::aside(format_args!("{DIM}`sandbar {back}` takes this back{DIM:#}")));
+            let whose = how.whose.copy(app)?.map(|copy| format!(" --sandbox-id {}", copy.id));
+            let back = format!("sandbar {back}{}", whose.unwrap_or_default());
+            changed.then(|| ui::aside(format_args!("{DIM}`{back}` takes this back{DIM:#}")));
         }
     }
     Ok((!rewound.conflicts.is_empty()).into())
@@ -129,7 +130,7 @@ fn describe(rewind: &Rewind, rewound: &Rewound, dry_run: bool) -> Vec<String> {
         Rewind::Restore { .. } => ["Restored the state before", "Would restore the state before"],
     };
     let verb = if dry_run { would } else { did };
-    let most = if dry_run || !io::stdout().is_terminal() { usize::MAX } else { LISTED };
+    let most = most_listed(dry_run);
     let targets = rewound.targets.iter().take(most).map(|target| match (rewind, target.kind) {
         // An undo's label names what it took back, which is what is done again.
         (Rewind::Redo, EntryKind::Undo) => {
@@ -139,6 +140,15 @@ fn describe(rewind: &Rewind, rewound: &Rewound, dry_run: bool) -> Vec<String> {
     });
     let rest = rewound.targets.len().saturating_sub(most);
     let targets = targets.chain((rest > 0).then(|| format!("{DIM}… and {rest} more{DIM:#}")));
+    targets.chain(touched(rewound, most)).collect()
+}
+
+pub fn most_listed(dry_run: bool) -> usize {
+    if dry_run || !io::stdout().is_terminal() { usize::MAX } else { LISTED }
+}
+
+/// A line for each file that was touched, and for each conflict.
+pub fn touched(rewound: &Rewound, most: usize) -> Vec<String> {
     let count = |kind| rewound.files.iter().filter(|file| file.kind == kind).count() as u64;
     let [added, modified, deleted] =
         [ChangeKind::Added, ChangeKind::Modified, ChangeKind::Deleted].map(count);
@@ -149,5 +159,5 @@ fn describe(rewind: &Rewind, rewound: &Rewound, dry_run: bool) -> Vec<String> {
         most,
     );
     let conflicts = rewound.conflicts.iter().map(|path| format!("{RED}conflict:{RED:#} {path}"));
-    targets.chain(files.iter().map(|line| format!("  {line}"))).chain(conflicts).collect()
+    files.iter().map(|line| format!("  {line}")).chain(conflicts).collect()
 }

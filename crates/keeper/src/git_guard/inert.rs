@@ -68,8 +68,13 @@ pub fn is_inert(setting: &Setting, repository: &TreePath, pointers: &Pointers<'_
         ("core", "worktree") => {
             value.is_some_and(|path| pointers.is_work_tree_safe(repository, path))
         }
-        (section, key) => INERT.iter().any(|(inert, keys)| {
-            *inert == section && keys.split_whitespace().any(|inert| inert == key || inert == "*")
-        }),
+        _ => is_listed(setting),
     }
+}
+
+/// Whether a setting is inert whatever its value.
+pub fn is_listed(Setting { section, key, .. }: &Setting) -> bool {
+    INERT.iter().any(|(inert, keys)| {
+        inert == section && keys.split_whitespace().any(|inert| inert == key || inert == "*")
+    })
 }

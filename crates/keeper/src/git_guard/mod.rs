@@ -15,6 +15,10 @@ use sandbar_checkpoint::{Correction, Review, Snapshot, Verdict};
 use sandbar_core::{Edit, ErrorKind, Item, Result, TreePath, Workspace};
 
 use self::pointers::Pointers;
+pub use self::{
+    config::{Setting, settings},
+    inert::is_listed,
+};
 
 const SETTINGS: [&[u8]; 2] = [b"config", b"config.worktree"];
 /// The names by which git knows a directory for a repository, and that lead it to another.

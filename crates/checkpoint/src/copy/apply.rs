@@ -1,0 +1,161 @@
+//! Merges a copy's work into the workspace, as one step.
+
+use sandbar_core::{
+    EntryKind, Error, ErrorKind, Result, RewindOptions, Rewound, SandboxId, TreePath, text,
+};
+
+use super::work::Work;
+use crate::{
+    Timeline,
+    git::{self, Role, refs, worktree},
+    rewind::{Merge, Plan, Shift, listed},
+    state::{Delta, Directory, Draft, File, Mode, Node, Scope, compare},
+    store::{Advance, Archive, Objects, Stored},
+    timeline::Recorder,
+};
+
+/// The most steps of a copy that an apply lists.
+const MAX_TARGETS: usize = 1000;
+
+impl Timeline {
+    /// Brings a copy's finished actions into this workspace, and keeps all that the user has done
+    /// meanwhile. On a conflict it changes nothing, unless it is to `merge`.
+    pub fn apply(&self, copy: &Self, merge: bool, options: &RewindOptions) -> Result<Rewound> {
+        copy.with(|copy| {
+            self.with(|workspace| workspace.take_work(&mut copy.archive, merge, options))
+        })
+    }
+
+    /// Whether an action is open, so that the files may be ahead of the last entry.
+    pub fn is_busy(&self) -> Result<bool> {
+        self.with(|recorder| Ok(!recorder.archive.ledger().open.is_empty()))
+    }
+}
+
+impl Recorder {
+    fn take_work(
+        &mut self,
+        copy: &mut Archive,
+        merge: bool,
+        options: &RewindOptions,
+    ) -> Result<Rewound> {
+        let (id, scope) = (copy.name.parse::<SandboxId>()?, Scope::parse(&options.paths)?);
+        let base = copy.base_in(&self.archive)?;
+        let head = copy.ledger().head().map_or(base, |head| head.after);
+        if base != copy.origin()?.base && copy.objects.stored_size(&base.hash).is_none() {
+            copy.borrow_from(&self.archive)?;
+        }
+        let Work { state, notes, .. } = copy.work(base, head)?;
+        if state == base {
+            return self.carry_out(Plan { notes, ..Plan::at(base) }, base, None, &[]);
+        }
+        copy.flush()?;
+        if !options.force && !options.dry_run {
+            self.wait_for_quiet()?;
+        }
+        let present = if options.dry_run { self.capture(None)? } else { self.record_present()? };
+        self.archive.borrow_from(copy)?;
+
+        let objects = &self.archive.objects;
+        let [mut from, mut to] = [base, state];
+        if worktree::is_flattened(objects, present, base)? {
+            from = worktree::relink(objects, from, present)?;
+            to = worktree::relink(objects, to, present)?;
+        }
+        let shift = Shift { from, to, labels: ["as it was copied".into(), id.to_string()] };
+        let mut plan = Plan { notes, ..Plan::at(present) };
+        Merge::run(&mut plan, objects, &shift, &scope)?;
+        if !plan.conflicts.is_empty() && !merge {
+            return Err(conflict(&id, &plan));
+        }
+        set_commits_aside(objects, &mut plan, to, &id)?;
+        let reviewed = self.review(present, plan.state)?;
+        plan.state = reviewed.state;
+
+        let steps = steps_since(copy, base);
+        let label = match &steps[..] {
+            [only] => only.label.clone(),
+            [] => format!("the work of {id}"),
+            steps => format!("{} of {id}", text::count(steps.len() as u64, "step")),
+        };
+        let entry = Stored {
+            sandbox: Some(id.clone()),
+            session: steps.first().and_then(|step| step.session.clone()),
+            ending: steps.first().and_then(|step| step.ending),
+            bases: vec![Advance {
+                copy: id,
+                from: base,
+                to: advanced(objects, base, head, &scope)?,
+            }],
+            displaced: reviewed.displaced,
+            notes: reviewed.notes,
+            ..Stored::new(EntryKind::Apply, label, Some(present), plan.state)
+        };
+        if options.dry_run {
+            plan.notes.extend_from_slice(&entry.notes);
+        }
+        self.carry_out(plan, present, (!options.dry_run).then_some(entry), &steps)
+    }
+}
+
+/// The base once the changes in `scope` have been applied.
+fn advanced(
+    objects: &Objects,
+    base: Directory,
+    head: Directory,
+    scope: &Scope,
+) -> Result<Directory> {
+    if scope.is_all() {
+        return Ok(head);
+    }
+    let mut draft = Draft::forceful(objects, base);
+    draft.copy(head, scope)?;
+    Ok(draft.finish(head)?.0)
+}
+
+/// A copy's steps that still stand, back to its base, newest first.
+fn steps_since(copy: &Archive, base: Directory) -> Vec<Stored> {
+    let since = copy.standings().flatten().take_while(|it| it.entry.after != base);
+    since.filter(|it| it.entry.step && !it.is_undone).map(|it| it.entry).take(MAX_TARGETS).collect()
+}
+
+/// Where both sides have moved a branch, the user's stays, and the copy's commits get a new one.
+fn set_commits_aside(
+    objects: &Objects,
+    plan: &mut Plan,
+    to: Directory,
+    copy: &SandboxId,
+) -> Result<()> {
+    let mut draft = Draft::new(objects, plan.state);
+    for path in &plan.conflicts {
+        let Some((git_dir, Role::Ref)) = git::place(path) else { continue };
+        let name = path.below(&git_dir).unwrap_or_default();
+        let (Some(branch), Some(commit)) =
+            (name.strip_prefix(b"refs/heads/"), refs::read(objects, to, &git_dir)?.remove(name))
+        else {
+            continue;
+        };
+        let branch = TreePath::root().join(copy.as_str()).join(branch);
+        let file = File::of(objects, Mode::FILE, &[&commit[..], b"\n"].concat())?;
+        draft.set(git_dir.join("refs/heads").join(branch.as_bytes()), Some(Node::File(file)));
+        for delta in compare(objects, plan.state, to, &Scope(vec![git_dir.clone()])) {
+            let Delta { path, old, new } = delta?;
+            if old.is_none() && git::place(&path).is_some_and(|(_, role)| role == Role::Object) {
+                draft.set(path, new);
+            }
+        }
+        plan.notes.push(format!("the copy's commits are on the branch {branch}"));
+    }
+    plan.state = draft.finish(to)?.0;
+    Ok(())
+}
+
+fn conflict(copy: &SandboxId, plan: &Plan) -> Error {
+    let outcome = match plan.conflicts.iter().any(TreePath::in_git) {
+        true => "merges the files, and puts the copy's commits on a branch of their own",
+        false => "writes conflict markers",
+    };
+    ErrorKind::Conflict
+        .error(format!("cannot apply: your own changes conflict in {}", listed(&plan.conflicts)))
+        .hint(format!("`sandbar apply --sandbox-id {copy} --merge` {outcome}"))
+}

@@ -1,0 +1,138 @@
+//! What of a state goes into a copy.
+
+use std::collections::BTreeSet;
+
+use sandbar_core::{Result, TreePath};
+
+use crate::{
+    git::{self, Ignores, Role, worktree},
+    state::{Directory, Draft, File, Node},
+    store::{Objects, Origin},
+};
+
+/// What git keeps beside its objects, refs and index, and that can hold no credential.
+const GIT_STATE: [&[u8]; 11] = [
+    b"shallow",
+    b"info",
+    b"reftable",
+    b"rebase-merge",
+    b"rebase-apply",
+    b"sequencer",
+    b"commondir",
+    b"gitdir",
+    b"description",
+    b"modules",
+    b"lfs",
+];
+
+/// How to fit a state for the place that its copy goes to.
+pub struct Packing {
+    /// Whether it can have only one root, so that a linked worktree must be a plain repository.
+    pub one_root: bool,
+    /// If it leaves this machine, the user's own patterns for what git ignores everywhere.
+    pub leaves: Option<Vec<u8>>,
+    /// Takes out of a git settings file what must not travel. With `true`, also what says where
+    /// the repository's files are.
+    pub portable: fn(&[u8], bool) -> Vec<u8>,
+}
+
+impl Packing {
+    /// Fits a copy's first state and its base alike, so that what is left out is no change.
+    pub(super) fn pack(
+        &self,
+        objects: &Objects,
+        origin: Origin,
+        state: Directory,
+    ) -> Result<(Origin, Directory)> {
+        let (mut omitted, mut settings) = (BTreeSet::new(), BTreeSet::new());
+        let [base, state] = [origin.base, state].map(|state| self.flatten(objects, state));
+        let (base, state) = (base?, state?);
+        for state in [base].into_iter().chain((state != base).then_some(state)) {
+            omitted.extend(state.uncaptured_paths(objects)?);
+            self.survey(objects, state, &mut omitted, &mut settings)?;
+        }
+        let mut withheld = Draft::new(objects, origin.withheld);
+        for path in omitted.iter().filter(|path| !path.in_git()) {
+            if base.get(objects, path)?.is_some() {
+                withheld.set(path.clone(), Some(Node::Uncaptured));
+            }
+        }
+        let withheld = withheld.finish(Directory::NOTHING)?.0;
+        let [base, state] = [base, state].map(|state| {
+            let sent = state.edit(objects, omitted.iter().map(|path| (path.clone(), None)))?;
+            settings.iter().try_fold(sent, |sent, path| self.scrub(objects, sent, path, false))
+        });
+        Ok((Origin { base: base?, withheld, ..origin }, state?))
+    }
+
+    fn flatten(&self, objects: &Objects, state: Directory) -> Result<Directory> {
+        let plain = if self.one_root { worktree::flatten(objects, state)? } else { state };
+        if plain == state {
+            return Ok(state);
+        }
+        self.scrub(objects, plain, &TreePath::root().join(".git/config"), true)
+    }
+
+    /// Finds what must not leave this machine, and git's settings files.
+    fn survey(
+        &self,
+        objects: &Objects,
+        state: Directory,
+        omitted: &mut BTreeSet<TreePath>,
+        settings: &mut BTreeSet<TreePath>,
+    ) -> Result<()> {
+        let Some(global) = &self.leaves else { return Ok(()) };
+        let mut ignores = Ignores::new(objects, state).with_global(global);
+        let mut directories = vec![TreePath::root()];
+        while let Some(directory) = directories.pop() {
+            let held = state.list(objects, &directory)?;
+            let has = |name: &str| held.iter().any(|(path, _)| path.name() == name.as_bytes());
+            // A bare repository has no `.git` to be known by.
+            let is_repository = has("HEAD") && has("objects") && has("refs");
+            for (path, node) in &held {
+                let is_directory = node.as_directory().is_some();
+                let is_settings = matches!(path.name(), b"config" | b"config.worktree")
+                    && node.as_file().is_some();
+                let (stays_here, is_entered) = match git::place(path) {
+                    None => (ignores.is_ignored(path, is_directory)?, true),
+                    Some((git_dir, Role::Other)) => {
+                        let is_sent = is_settings || is_git_state(path, &git_dir, is_directory);
+                        (!is_sent, true)
+                    }
+                    Some((_, role)) => (role == Role::Lock || path.name() == b"FETCH_HEAD", false),
+                };
+                if stays_here {
+                    omitted.insert(path.clone());
+                } else if is_settings && (is_repository || path.in_git()) {
+                    settings.insert(path.clone());
+                } else if is_directory && is_entered {
+                    directories.push(path.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn scrub(
+        &self,
+        objects: &Objects,
+        state: Directory,
+        path: &TreePath,
+        has_moved: bool,
+    ) -> Result<Directory> {
+        let Some(Node::File(file)) = state.get(objects, path)? else { return Ok(state) };
+        let text = (self.portable)(&state.read(objects, path)?.unwrap_or_default(), has_moved);
+        state.graft(objects, path, Some(Node::File(File::of(objects, file.mode, &text)?)))
+    }
+}
+
+/// Whether git itself keeps this in a git directory. Hooks, other worktrees and what other programs
+/// put there belong to this machine.
+fn is_git_state(path: &TreePath, git_dir: &TreePath, is_directory: bool) -> bool {
+    let inside = path.below(git_dir).unwrap_or_default();
+    let first = inside.split(|&byte| byte == b'/').next().unwrap_or_default();
+    let is_on_the_way = is_directory && git_dir.components().any(|name| name == b"modules");
+    GIT_STATE.contains(&first)
+        || first.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'_')
+        || (is_on_the_way && first != b"hooks")
+}

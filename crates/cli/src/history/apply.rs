@@ -1,0 +1,123 @@
+//! `sandbar apply`, and the `--apply` of `exec` and `run`.
+
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
+
+use clap::ValueEnum;
+use sandbar::{Record, Result, RewindOptions, Rewound};
+use serde_json::json;
+
+use super::{
+    Whose,
+    rewind::{LISTED, most_listed, touched},
+};
+use crate::{
+    app::App,
+    ui::{self, DIM, YELLOW},
+};
+
+#[derive(clap::Args)]
+pub struct ApplyArgs {
+    /// The copy whose work to apply
+    #[arg(long, value_name = "ID")]
+    sandbox_id: String,
+    /// Only these paths
+    #[arg(last = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Write conflict markers where your own changes are in the way
+    #[arg(long)]
+    merge: bool,
+    /// List what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Go ahead while a command is writing
+    #[arg(short, long)]
+    force: bool,
+}
+
+#[derive(clap::Args)]
+pub struct ApplyFlag {
+    /// On a copy: apply its work afterwards, on success or with --apply=always in any case
+    #[arg(
+        long,
+        value_name = "WHEN",
+        env = "SANDBAR_APPLY",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "success",
+        ignore_case = true,
+        hide_possible_values = true
+    )]
+    apply: Option<When>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum When {
+    #[value(aliases = ["false", "no", "off", "0"])]
+    Never,
+    #[value(aliases = ["true", "yes", "on", "1"])]
+    Success,
+    Always,
+}
+
+impl ApplyFlag {
+    pub fn wanted(&self, succeeded: bool) -> bool {
+        self.apply == Some(When::Always) || (succeeded && self.apply == Some(When::Success))
+    }
+}
+
+pub async fn apply(app: &App, args: ApplyArgs) -> Result<u8> {
+    let record = app.find(&args.sandbox_id)?;
+    let paths = match args.paths.is_empty() {
+        true => Vec::new(),
+        false => Whose { sandbox_id: Some(args.sandbox_id) }.open(app).await?.paths(&args.paths)?,
+    };
+    let options = RewindOptions { paths, dry_run: args.dry_run, force: args.force };
+    let applied = app.sandbar.apply(&record, args.merge, &options).await?;
+    if app.json {
+        let mut result = json!(applied);
+        result["dry_run"] = args.dry_run.into();
+        ui::json(&result)?;
+    } else {
+        let most = most_listed(args.dry_run);
+        ui::print(describe(&record, &applied, args.dry_run, most))?;
+        tell(&applied);
+    }
+    Ok((!applied.conflicts.is_empty()).into())
+}
+
+/// Applies a sandbox's work if it is a copy, and tells a terminal what that changed.
+pub async fn after(app: &App, record: &Record) -> Result<()> {
+    if record.is_copy() {
+        // Jobs that it has left running are no reason to hold back what the command did.
+        let options = RewindOptions { force: true, ..RewindOptions::default() };
+        let applied = app.sandbar.apply(record, false, &options).await?;
+        if has_changed(&applied) && !app.json && io::stderr().is_terminal() {
+            ui::aside(describe(record, &applied, false, LISTED));
+        }
+        tell(&applied);
+    }
+    Ok(())
+}
+
+fn has_changed(applied: &Rewound) -> bool {
+    applied.git || !applied.files.is_empty()
+}
+
+fn describe(record: &Record, applied: &Rewound, dry_run: bool, most: usize) -> String {
+    let id = format!("{YELLOW}{}{YELLOW:#}", record.id);
+    if !has_changed(applied) && applied.conflicts.is_empty() && applied.targets.is_empty() {
+        return format!("Nothing to apply from {id}");
+    }
+    let verb = if dry_run { "Would apply" } else { "Applied" };
+    format!("{verb} the work of {id}\n{}", touched(applied, most).join("\n"))
+}
+
+fn tell(applied: &Rewound) {
+    applied.notes.iter().for_each(ui::note);
+    if applied.entry.is_some() && has_changed(applied) && io::stderr().is_terminal() {
+        ui::aside(format_args!("{DIM}`sandbar undo` takes this back{DIM:#}"));
+    }
+}
