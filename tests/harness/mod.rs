@@ -1,6 +1,7 @@
 //! Runs each case in a world of its own, once for each driver and user that it applies to.
 
 mod ran;
+mod server;
 mod terminal;
 mod world;
 
@@ -13,6 +14,7 @@ use std::{
 
 use libtest_mimic::{Arguments, Trial};
 pub use ran::{Ran, Run, Started};
+pub use server::Server;
 pub use terminal::Terminal;
 pub use world::World;
 

@@ -98,7 +98,8 @@ pub fn stream_from(
 }
 
 /// Puts the archive's one entry at `path`, or under `name` inside it if that is a directory, and
-/// returns where. The archive is not trusted: nothing is written anywhere else.
+/// returns where. An entry named `.` is that directory itself. The archive is not trusted:
+/// nothing is written anywhere else.
 pub async fn unpack(path: &Path, name: Option<OsText>, archive: ByteStream) -> Result<PathBuf> {
     unpack_in(Disk, path, name, archive).await
 }
@@ -124,17 +125,21 @@ fn unpack_from(
     name: Option<OsText>,
 ) -> io::Result<PathBuf> {
     let mut archive = tar::Archive::new(reader);
-    let mut top: Option<PathBuf> = None;
+    let (mut top, mut only_name) = (None::<PathBuf>, None);
     for entry in archive.entries()? {
         let mut entry = entry?;
         let inside = entry.path()?.into_owned();
         let mut parts = inside.components();
-        let plain = parts.clone().all(|part| matches!(part, Component::Normal(_)));
-        let Some(first) = parts.next().filter(|_| plain) else {
+        let plain = parts.clone().all(|it| matches!(it, Component::Normal(_) | Component::CurDir));
+        let Some(first) = parts.next().filter(|_| plain).map(Component::as_os_str) else {
             return Err(refused(&inside, "is not a plain relative path"));
         };
+        if only_name.get_or_insert_with(|| first.to_owned()) != first {
+            let error = ErrorKind::Usage.error("the archive has more than one top-level entry");
+            return Err(error.hint("pack a whole directory, as with: tar -C DIR -c .").into());
+        }
         let top = top.get_or_insert_with(|| match files.is_directory(path, true) {
-            true => path.join(name.as_deref().unwrap_or(first.as_os_str())),
+            true => path.join(name.as_deref().unwrap_or(first)),
             false => path.to_owned(),
         });
         let mut target = top.clone();

@@ -231,7 +231,7 @@ pub fn size(text: &str) -> Result<u64, String> {
 }
 
 /// The kernel's least quota is a hundredth of its period.
-fn cores(text: &str) -> Result<f64, String> {
+pub fn cores(text: &str) -> Result<f64, String> {
     positive(text)
         .ok()
         .filter(|cores| *cores >= 0.01)

@@ -63,7 +63,8 @@ pub(crate) fn add(draft: &mut Draft) -> Result<Lease> {
     let (slot, lease) = layers::claim(cache_dir).context(|| cannot_make(cache_dir))?;
     let cargo_home = place_cargo_home(draft)?;
     let (go, directories) = (settings::go::saved(draft), search_path(draft));
-    for cache in CACHES {
+    // A cache holds whatever its owner has fetched, private packages too.
+    for cache in if draft.launch.spec.impersonal { &[] } else { CACHES } {
         let path = match cache.path.strip_prefix(".cargo/") {
             Some(part) => cargo_home.join(part),
             None => draft.home.join(cache.path),

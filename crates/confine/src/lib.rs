@@ -47,7 +47,9 @@ pub fn prepare(launch: &Launch, host: &Host, base: Base) -> Result<(Plan, Lease)
             programs::add(&mut draft);
         }
         system::add_resolver(&mut draft);
-        settings::add(&mut draft);
+        if !launch.spec.impersonal {
+            settings::add(&mut draft);
+        }
         variables::add(&mut draft);
         let plan = draft.finish()?;
         tracing::debug!("the plan for {}:\n{plan}", launch.id);

@@ -101,7 +101,7 @@ pub(crate) fn add(draft: &mut Draft) {
             secrets::hide_private(draft, &found.real);
         }
     }
-    for (name, text) in generated(draft.host, &draft.home) {
+    for (name, text) in generated(draft.host, &draft.home, draft.launch.spec.impersonal) {
         draft.put(Path::new("/etc").join(name), Content::Text(text));
     }
     draft.put("/etc/mtab", Content::Link("/proc/self/mounts".into()));
@@ -169,11 +169,12 @@ fn is_public_file(found: &Metadata) -> bool {
     found.is_file() && found.mode() & 0o004 != 0
 }
 
-fn generated(host: &Host, home: &Path) -> [(&'static str, String); 4] {
+fn generated(host: &Host, home: &Path, impersonal: bool) -> [(&'static str, String); 4] {
     let (uid, gid, hostname) = (host.user.uid, host.user.gid, Plan::HOSTNAME);
     let account = Account::of(host);
     let group = record("/etc/group", gid).map_or(account.name.clone(), |fields| fields[0].clone());
     let Account { name, full_name, shell } = account;
+    let full_name = if impersonal { "Sandbar" } else { &full_name };
     let home = home.to_string_lossy().replace([':', '\n'], "_");
     let mut passwd = format!("{name}:x:{uid}:{gid}:{full_name}:{home}:{shell}\n");
     let mut groups = format!("{group}:x:{gid}:\n");

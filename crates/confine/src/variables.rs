@@ -101,10 +101,29 @@ const WITH_THEIR_PATHS: &[&str] = &[
     "PKG_CONFIG_PATH",
 ];
 
+/// Of all those, what a sandbox for someone else gets: the locale, the toolchains and certificates.
+const IMPERSONAL: &[&str] = &[
+    "LANG",
+    "LC_*",
+    "LOCALE_ARCHIVE",
+    "*_VERSION",
+    "RUSTUP_TOOLCHAIN",
+    "LD_LIBRARY_PATH",
+    "*CERT_FILE",
+    "*_CA_BUNDLE",
+    "*_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "SSL_CERT_DIR",
+];
+
 pub(crate) fn add(draft: &mut Draft) {
+    let impersonal = draft.launch.spec.impersonal;
     let (host, borrowed) = (draft.host, draft.base == Base::Host);
     for (name, value) in &host.env {
         let Some((name, text)) = name.to_str().zip(value.to_str()) else { continue };
+        if impersonal && !listed(IMPERSONAL, name) {
+            continue;
+        }
         let with_path = borrowed && listed(WITH_THEIR_PATHS, name);
         if with_path {
             env::split_paths(value).for_each(|path| show_data(draft, &path));
@@ -115,6 +134,10 @@ pub(crate) fn add(draft: &mut Draft) {
         {
             draft.set(name, secrets::redact(text));
         }
+    }
+    if impersonal {
+        // Git takes this if it is told of no other, and without one refuses to commit.
+        draft.set("EMAIL", "sandbar@localhost");
     }
     draft.set("HOME", draft.home.clone());
     // The cache and the project are different mounts, so uv could only warn and then copy.

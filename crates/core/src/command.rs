@@ -83,10 +83,13 @@ impl Command {
 
 /// A terminal's size in characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct TerminalSize {
     /// Its height.
+    #[cfg_attr(feature = "schema", schema(maximum = 65535))]
     pub rows: u16,
     /// Its width.
+    #[cfg_attr(feature = "schema", schema(maximum = 65535))]
     pub columns: u16,
 }
 
@@ -138,6 +141,7 @@ pub struct Exit {
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub enum Ending {
     /// It exited with this status. As in a shell, 126 is "cannot be run" and 127 "not found".
     Code(u8),

@@ -10,6 +10,7 @@ use crate::{CheckpointId, Ending, OsText, Result, SandboxId, SessionId, TurnId};
 /// What made an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub enum EntryKind {
     /// A command or file edit in a sandbox.
     Action,
@@ -29,6 +30,7 @@ pub enum EntryKind {
 
 /// How many files and links changed, outside `.git`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct ChangeCounts {
     /// Those that are new.
     pub added: u64,
@@ -40,6 +42,7 @@ pub struct ChangeCounts {
 
 /// One link of a timeline.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Entry {
     /// Names the entry, and the state after it.
     pub id: CheckpointId,
@@ -78,6 +81,7 @@ pub struct Entry {
 /// What happened to a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub enum ChangeKind {
     /// It is new.
     Added,
@@ -89,6 +93,7 @@ pub enum ChangeKind {
 
 /// A changed file or link.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Change {
     /// Its path, relative to the workspace.
     pub path: OsText,
@@ -219,6 +224,7 @@ pub struct RewindOptions {
 
 /// What a [`Rewind`] or an apply did, or would do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(utoipa::ToSchema))]
 pub struct Rewound {
     /// The entry that records it. A dry run has none.
     pub entry: Option<Entry>,

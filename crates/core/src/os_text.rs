@@ -43,6 +43,19 @@ impl fmt::Display for OsText {
     }
 }
 
+#[cfg(feature = "schema")]
+impl utoipa::ToSchema for OsText {}
+
+#[cfg(feature = "schema")]
+impl utoipa::PartialSchema for OsText {
+    fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+        use utoipa::openapi::{ArrayBuilder, OneOfBuilder};
+        let forms = OneOfBuilder::new().item(String::schema());
+        let forms = forms.item(ArrayBuilder::new().items(u8::schema()));
+        forms.description(Some("A path: a string if it is UTF-8, and else its bytes.")).into()
+    }
+}
+
 /// For `#[serde(with = "os_text")]` on a `PathBuf` or an `OsString`.
 pub fn serialize<S: Serializer>(text: impl AsRef<OsStr>, to: S) -> Result<S::Ok, S::Error> {
     match text.as_ref().to_str() {

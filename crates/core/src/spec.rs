@@ -58,6 +58,8 @@ pub struct SandboxSpec {
     pub network: Network,
     /// What it may use.
     pub limits: Limits,
+    /// Whether it is for someone else, and so gets none of this user's identity, settings or caches.
+    pub impersonal: bool,
     /// Whether its commands are confined.
     pub confine: bool,
     /// Whether its actions are checkpointed.
@@ -82,6 +84,7 @@ impl Default for SandboxSpec {
             env: Vec::new(),
             network: Network::default(),
             limits: Limits::default(),
+            impersonal: false,
             confine: true,
             checkpoints: true,
         }

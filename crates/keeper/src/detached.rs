@@ -5,7 +5,11 @@
 
 use std::{fs::File, io::Write, os::fd::AsFd, process::Stdio, sync::Arc, time::Duration};
 
-use rustix::stdio::{dup2_stderr, dup2_stdout};
+use futures::future::OptionFuture;
+use rustix::{
+    process::Pid,
+    stdio::{dup2_stderr, dup2_stdout},
+};
 use sandbar_core::{
     Context, ErrorKind, Notice, Reporter, Result, SandboxId, SandboxSpec, Workspace,
 };
@@ -16,7 +20,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
-use crate::{Controls, Home, Keeper, Site, Upkeep};
+use crate::{Controls, Home, Keeper, Site, Upkeep, socket};
 
 /// The first argument that makes the `sandbar` program a keeper.
 pub const ARGUMENT: &str = "__keeper";
@@ -87,6 +91,12 @@ pub async fn keep(site_at: impl FnOnce(Home) -> Result<Site>) -> Result<()> {
         }
     };
     let started = obey(&site, order, &reporter, called_off).await;
+    let retired = match &started {
+        Ok((id, Some(keeper))) => {
+            socket::until_retired(&site.registry().directory(id), keeper.clone()).ok()
+        }
+        _ => None,
+    };
     say(&Word::Done(started.as_ref().map(|(id, _)| id.clone()).map_err(Clone::clone)));
     let null = File::create("/dev/null")?;
     dup2_stdout(&null).and_then(|()| dup2_stderr(&null)).context(|| "cannot leave the starter")?;
@@ -100,6 +110,7 @@ pub async fn keep(site_at: impl FnOnce(Home) -> Result<Site>) -> Result<()> {
     };
     tokio::select! {
         () = keeper.until_unused() => {}
+        Some(()) = OptionFuture::from(retired) => {}
         _ = terminate.recv() => {}
         _ = tidy => {}
     }
@@ -108,6 +119,12 @@ pub async fn keep(site_at: impl FnOnce(Home) -> Result<Site>) -> Result<()> {
     keeper.clients.close();
     drop(tokio::time::timeout(Duration::from_secs(1), keeper.clients.wait()).await);
     stopped
+}
+
+/// Whether a process is a detached keeper, and so has nothing to lose but its one sandbox.
+pub fn is_keeper(process: Pid) -> bool {
+    std::fs::read(format!("/proc/{}/cmdline", process.as_raw_nonzero()))
+        .is_ok_and(|line| line.split(|byte| *byte == 0).nth(1) == Some(ARGUMENT.as_bytes()))
 }
 
 async fn obey(

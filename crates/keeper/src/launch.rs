@@ -197,7 +197,8 @@ impl Site {
         for record in registry.list()? {
             let unused =
                 Timestamp::now().duration_since(record.last_used.unwrap_or(record.created));
-            let is_due = !only_expired
+            // A server stops its clients' sandboxes whenever they are idle.
+            let is_due = !only_expired && !record.upkeep.served
                 || !record.upkeep.kept
                 || unused.as_secs() > EXPIRY.as_secs().cast_signed();
             if record.upkeep.name.is_none()

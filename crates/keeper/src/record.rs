@@ -75,6 +75,8 @@ pub struct Upkeep {
     pub name: Option<String>,
     /// Whether it is kept when it stops. If not, it is removed.
     pub kept: bool,
+    /// Whether it belongs to a client of `sandbar serve`.
+    pub served: bool,
     /// How long it runs on with no process and no client.
     pub idle_timeout: Duration,
     /// Patterns, as in `.gitignore`, for what checkpoints leave out.
@@ -83,6 +85,12 @@ pub struct Upkeep {
 
 impl Default for Upkeep {
     fn default() -> Self {
-        Self { name: None, kept: false, idle_timeout: Duration::from_mins(30), skip: Vec::new() }
+        Self {
+            name: None,
+            kept: false,
+            served: false,
+            idle_timeout: Duration::from_mins(30),
+            skip: Vec::new(),
+        }
     }
 }

@@ -184,7 +184,10 @@ impl Start<'_> {
         let mut egress = None;
         let has_network = self.site.driver(Some(&record.driver))?.capabilities().network;
         if record.spec.is_confined() && has_network && !record.spec.linked {
-            let granted = Grants::new(&self.site.home, &record.workspace.id).hosts()?;
+            let granted = match record.spec.impersonal {
+                true => Vec::new(),
+                false => Grants::new(&self.site.home, &record.workspace.id).hosts()?,
+            };
             egress =
                 Some(Egress::start(&guest, &record.spec, granted, commands, self.closing).await?);
         }

@@ -50,7 +50,12 @@ impl Sandbar {
         self.create(self.workspace_of(source)?, spec, upkeep).await
     }
 
-    /// The same with these choices, and with its keeper in this process.
+    /// The choices that [`fork`](Self::fork) would make.
+    pub fn spec_of_fork(&self, source: &Record, fork: &Fork) -> Result<SandboxSpec> {
+        self.site.spec_of_fork(source, fork)
+    }
+
+    /// Forks with these choices, and with its keeper in this process.
     pub async fn fork_here(
         &self,
         source: &Record,

@@ -192,6 +192,11 @@ impl Sandbar {
         self.registry.list()
     }
 
+    /// The same as they are stored, with nothing removed first. It blocks.
+    pub fn records(&self) -> Result<Vec<Record>> {
+        self.registry.list()
+    }
+
     /// Whether a sandbox is running, or on its way there or back.
     pub fn is_running(&self, id: &SandboxId) -> bool {
         self.registry.holder(id).is_some()
@@ -281,7 +286,14 @@ impl Sandbar {
             if (is_late || (!is_signalled && since.elapsed() > POLL * 100))
                 && let Some(keeper) = self.registry.holder(id)
             {
-                let _ = kill_process(keeper, if is_late { Signal::KILL } else { Signal::TERM });
+                // A server has other sandboxes to keep.
+                if !record.upkeep.served || detached::is_keeper(keeper) {
+                    let _ = kill_process(keeper, if is_late { Signal::KILL } else { Signal::TERM });
+                } else if is_late {
+                    return Err(ErrorKind::Conflict
+                        .error(format!("a server holds {id}, and does not let go of it"))
+                        .hint(format!("try again, or stop it: kill {}", keeper.as_raw_nonzero())));
+                }
                 is_signalled = true;
             }
             tokio::time::sleep(POLL).await;

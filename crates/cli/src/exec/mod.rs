@@ -17,6 +17,7 @@ use futures::TryStreamExt;
 use sandbar::{
     Action, Command, Control, Ending, ErrorKind, Exit, Handle, Output, Record, Result, Step, text,
 };
+use sandbar_server::ExecResult;
 use serde_json::json;
 
 use self::{input::Input, signals::Signals, streams::Streams, terminal::RawMode};
@@ -195,12 +196,8 @@ async fn attend(
     }
 
     let ending = killed_by.or((!is_heard).then_some(SIGPIPE)).map_or(exit.ending, Ending::Signal);
-    match streams.into_json() {
-        Some(mut result) => {
-            result.shift_insert(0, "exit_code".into(), ending.exit_code().into());
-            result.insert("checkpoint".into(), json!(exit.steps.last().map(|step| &step.id)));
-            ui::json(&result)?;
-        }
+    match streams.into_held() {
+        Some(printed) => ui::json(&ExecResult::new(ending, &exit.steps, printed, Vec::new()))?,
         None if ending == Ending::TimedOut => ui::note("the command timed out, and was ended"),
         None => {}
     }

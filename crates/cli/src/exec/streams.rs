@@ -62,6 +62,11 @@ impl Streams {
         Ok(true)
     }
 
+    /// What was printed on stdout and on stderr, if that was held.
+    pub fn into_held(self) -> Option<[Vec<u8>; 2]> {
+        self.0
+    }
+
     /// `stdout` and `stderr`, if they were held.
     pub fn into_json(self) -> Option<Map<String, Value>> {
         let texts = self.0?.map(|bytes| Value::from(String::from_utf8_lossy(&bytes)));

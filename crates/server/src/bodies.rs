@@ -1,0 +1,81 @@
+//! Reads requests' bodies, within limits of size and time.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use axum::{
+    Json,
+    body::{Body, HttpBody},
+    extract::{FromRequest, Request},
+};
+use futures::{StreamExt, TryStreamExt};
+use sandbar::{ByteStream, Error, ErrorKind, Result};
+use serde::de::DeserializeOwned;
+
+use crate::problem::{Problem, Reply};
+
+const MAX_JSON: u64 = 16 << 20;
+/// How long a body may stall. An upload holds an action open meanwhile.
+const STALL: Duration = Duration::from_secs(60);
+
+/// A JSON object, whatever `Content-Type` says: `curl -d` names another. No body means `{}`.
+pub struct Object<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Object<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Reply<Self> {
+        let mut pieces = limited(request.into_body(), MAX_JSON, Some(STALL))?;
+        let mut whole = Vec::new();
+        while let Some(piece) = pieces.try_next().await? {
+            whole.extend_from_slice(&piece);
+        }
+        let json = match whole.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&whole).trim_ascii() {
+            [] => b"{}",
+            json @ [b'{', ..] => json,
+            _ => return Err(ErrorKind::Usage.error("the body must be a JSON object").into()),
+        };
+        Json::from_bytes(json).map(|Json(value)| Self(value)).map_err(|rejection| {
+            let said = rejection.body_text();
+            let why = said.split_once(": ").map_or(said.as_str(), |(_, why)| why);
+            ErrorKind::Usage.error(format!("the body is wrong: {why}")).into()
+        })
+    }
+}
+
+/// Hands a body of up to `max` bytes to a sandbox.
+pub async fn upload<T, F>(body: Body, max: u64, write: impl FnOnce(ByteStream) -> F) -> Reply<T>
+where
+    F: Future<Output = Result<T>>,
+{
+    // The sandbox can only tell that its stream broke, and not why.
+    let cause = Arc::new(OnceLock::<Error>::new());
+    let noted = cause.clone();
+    let pieces = limited(body, max, Some(STALL))?;
+    let written =
+        write(pieces.inspect_err(move |error| _ = noted.set(error.clone())).boxed()).await;
+    cause.get().map_or(written, |cause| Err(cause.clone())).map_err(Problem::inside)
+}
+
+/// A body's pieces. One that says it is too long is refused before any is read.
+pub fn limited(body: Body, max: u64, stall: Option<Duration>) -> Result<ByteStream> {
+    let too_long = move || ErrorKind::Limit.error(format!("the body has more than {max} bytes"));
+    if body.size_hint().lower() > max {
+        return Err(too_long());
+    }
+    let start = (body.into_data_stream(), 0);
+    let pieces = futures::stream::try_unfold(start, move |(mut body, read)| async move {
+        let next = tokio::time::timeout(stall.unwrap_or(Duration::MAX), body.try_next()).await;
+        let next = next.map_err(|_| ErrorKind::Timeout.error("the rest of the body never came"))?;
+        match next
+            .map_err(|cause| ErrorKind::Usage.error(format!("the body broke off: {cause}")))?
+        {
+            Some(piece) if read + piece.len() as u64 > max => Err(too_long()),
+            Some(piece) => Ok(Some((piece.clone(), (body, read + piece.len() as u64)))),
+            None => Ok(None),
+        }
+    });
+    Ok(pieces.boxed())
+}

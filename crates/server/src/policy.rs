@@ -1,0 +1,219 @@
+//! What the operator lets clients ask for, and how much of it.
+//!
+//! A request has no words for mounts, host ports, published ports, containers made elsewhere, the
+//! server's own variables or an unconfined sandbox, so no policy can offer those.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use sandbar::{
+    Error, ErrorKind, Host, Limits, Network, OsText, Record, Result, SandboxSpec, Workspace, text,
+};
+
+/// The drivers that can be offered, and are unless the operator names some.
+const DRIVERS: [&str; 3] = ["local", "docker", "memory"];
+
+/// What clients may ask for. It is checked whenever a sandbox starts.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    /// The drivers, of which the first is the default. With none: local, docker and memory.
+    pub drivers: Vec<String>,
+    /// The images. One that ends in `*` stands for all that begin so.
+    pub images: Vec<String>,
+    /// The directories that a sandbox may work on, with links resolved. One that ends in `/*` stands
+    /// for each directory right inside.
+    pub paths: Vec<PathBuf>,
+    /// Whether a sandbox may reach every host.
+    pub all_hosts: bool,
+    /// The hosts that it may reach otherwise.
+    pub hosts: Vec<Host>,
+    /// The most that a sandbox may use, which is also what it gets if it does not say.
+    pub limits: Limits,
+    /// The longest that a sandbox runs on with no process and no request.
+    pub idle_timeout: Duration,
+    /// How many sandboxes there may be, running or stopped.
+    pub max_sandboxes: usize,
+    /// How many commands and jobs may run at once in one sandbox.
+    pub max_commands: usize,
+    /// The largest file or archive that can be sent, in bytes.
+    pub max_upload: u64,
+    /// The most output or diff that one JSON answer holds, in bytes.
+    pub max_output: usize,
+    /// How many plain sandboxes are kept started ahead.
+    pub spares: usize,
+}
+
+impl Policy {
+    /// The drivers that clients may name, with the default first.
+    pub(crate) fn offered_drivers(&self) -> Vec<&str> {
+        match self.drivers.is_empty() {
+            true => DRIVERS.into(),
+            false => self.drivers.iter().map(String::as_str).collect(),
+        }
+    }
+
+    /// A driver that needs more than a request can say, such as another server, cannot be offered.
+    pub(crate) fn check_itself(&self) -> Result<()> {
+        match self.drivers.iter().find(|name| !DRIVERS.contains(&name.as_str())) {
+            Some(name) => Err(ErrorKind::Usage
+                .error(format!("a server cannot offer the driver {name:?}"))
+                .hint(format!("it can offer: {}", DRIVERS.join(", ")))),
+            None => Ok(()),
+        }
+    }
+
+    /// Fills in what a client left unsaid.
+    pub(crate) fn complete(&self, spec: SandboxSpec) -> SandboxSpec {
+        let driver = spec.driver.or_else(|| self.drivers.first().cloned());
+        let (asked, most) = (spec.limits, self.limits_for(driver.as_deref()));
+        SandboxSpec {
+            driver,
+            limits: Limits {
+                memory: asked.memory.or(most.memory),
+                cpus: asked.cpus.or(most.cpus),
+                pids: asked.pids.or(most.pids),
+            },
+            impersonal: true,
+            ..spec
+        }
+    }
+
+    /// A sandbox may have been made under another policy.
+    pub(crate) fn check_record(&self, record: &Record) -> Result<()> {
+        self.check(&SandboxSpec { driver: Some(record.driver.clone()), ..record.spec.clone() })?;
+        if record.spec.empty { Ok(()) } else { self.check_workspace(&record.workspace) }
+    }
+
+    pub(crate) fn check(&self, spec: &SandboxSpec) -> Result<()> {
+        let drivers = self.offered_drivers();
+        if let Some(driver) = spec.driver.as_deref().filter(|name| !drivers.contains(name)) {
+            let error = not_offered(format!("the driver {driver:?}"), "--offer-driver");
+            return Err(error.hint(format!("it offers: {}", drivers.join(", "))));
+        }
+        let is_offered = |image: &str| {
+            self.images.iter().any(|offered| match offered.strip_suffix('*') {
+                Some(start) => image.starts_with(start) && !image.contains(".."),
+                None => image == offered,
+            })
+        };
+        if let Some(image) = spec.image.as_deref().filter(|image| !is_offered(image)) {
+            return Err(not_offered(format!("the image {image:?}"), "--offer-image"));
+        }
+        self.check_network(&spec.network)?;
+        let (asked, most) = (spec.limits, self.limits_for(spec.driver.as_deref()));
+        at_most(asked.memory, most.memory, "bytes of memory", "--max-memory")?;
+        at_most(asked.cpus, most.cpus, "cores", "--max-cpus")?;
+        at_most(asked.pids, most.pids, "processes", "--max-pids")
+    }
+
+    /// A driver that runs no programs has neither processes nor cores to limit.
+    fn limits_for(&self, driver: Option<&str>) -> Limits {
+        let drivers = sandbar::drivers();
+        match drivers.iter().any(|it| Some(it.name()) == driver && !it.capabilities().programs) {
+            true => Limits { memory: self.limits.memory, ..Limits::default() },
+            false => self.limits,
+        }
+    }
+
+    fn check_network(&self, network: &Network) -> Result<()> {
+        if network.all && !self.all_hosts {
+            return Err(not_offered("the whole network", "--offer-network all"));
+        }
+        let is_offered = |host: &Host| match host.address().and(host.port()) {
+            // An address with a port opens even the machine's own loopback, so only those very words do.
+            Some(_) => self.hosts.contains(host),
+            None => self.all_hosts || self.hosts.iter().any(|offered| offered.covers(host)),
+        };
+        match network.allow.iter().find(|host| !is_offered(host)) {
+            Some(host) => Err(not_offered(host, &format!("--offer-host {host}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Refuses a path that is not offered, in the same words whether or not it exists.
+    pub(crate) fn check_path(&self, path: &Path) -> Result<()> {
+        // Nothing deeper is offered, since a sandbox could swap a directory on the way for a link.
+        let is_offered = |offered: &PathBuf| match offered.ends_with("*") {
+            true => path.file_name().is_some() && path.parent() == offered.parent(),
+            false => path == offered,
+        };
+        match self.paths.iter().any(is_offered) && path.canonicalize().is_ok_and(|it| it == path) {
+            true => Ok(()),
+            false => Err(not_offered(format!("the path {}", OsText::from(path)), "--offer-path")),
+        }
+    }
+
+    /// A directory's project may begin above it, and a linked worktree has a second root.
+    pub(crate) fn check_workspace(&self, workspace: &Workspace) -> Result<()> {
+        let repository = workspace.git_dir.as_ref().map(|git_dir| match git_dir.as_path() {
+            git_dir if git_dir.ends_with(".git") => git_dir.parent().unwrap_or(git_dir),
+            bare => bare,
+        });
+        repository.into_iter().chain([&*workspace.root]).try_for_each(|root| self.check_path(root))
+    }
+}
+
+fn at_most<T: PartialOrd + ToString>(
+    asked: Option<T>,
+    most: Option<T>,
+    unit: &str,
+    flag: &str,
+) -> Result<()> {
+    match most.filter(|most| asked.is_none_or(|asked| asked > *most)) {
+        Some(most) => Err(not_offered(format!("more than {} {unit}", most.to_string()), flag)),
+        None => Ok(()),
+    }
+}
+
+fn not_offered(what: impl ToString, flag: &str) -> Error {
+    ErrorKind::Denied
+        .error(format!("this server does not offer {}", text::one_line(what.to_string())))
+        .hint(format!("its operator decides that, with: sandbar serve {flag}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn offers(all_hosts: bool, offered: &[&str], wanted: &str) -> bool {
+        let policy = Policy {
+            drivers: Vec::new(),
+            images: Vec::new(),
+            paths: Vec::new(),
+            all_hosts,
+            hosts: offered.iter().map(|host| host.parse().unwrap()).collect(),
+            limits: Limits::default(),
+            idle_timeout: Duration::MAX,
+            max_sandboxes: 1,
+            max_commands: 1,
+            max_upload: 1,
+            max_output: 1,
+            spares: 0,
+        };
+        let network = Network { allow: vec![wanted.parse().unwrap()], ..Network::default() };
+        policy.check_network(&network).is_ok()
+    }
+
+    #[test]
+    fn a_client_may_narrow_an_offered_host_but_not_widen_it() {
+        let offered = ["*.example.com", "example.org:443"];
+        for narrower in ["a.example.com", "*.a.example.com:80", "*.example.com", "example.org:443"]
+        {
+            assert!(offers(false, &offered, narrower), "{narrower}");
+        }
+        for wider in ["*.com", "example.com", "example.org", "*.example.org:443", "192.0.2.1"] {
+            assert!(!offers(false, &offered, wider), "{wider}");
+        }
+    }
+
+    #[test]
+    fn offering_every_host_does_not_offer_the_machines_own_ports() {
+        assert!(offers(true, &[], "example.com:5432"));
+        for own in ["127.0.0.1:5432", "[::ffff:127.0.0.1]:5432", "[::1]:22", "169.254.0.1:80"] {
+            assert!(!offers(true, &["127.0.0.1", "127.0.0.1:80"], own), "{own}");
+        }
+        assert!(offers(false, &["127.0.0.1:5432"], "127.0.0.1:5432"));
+    }
+}

@@ -1,0 +1,110 @@
+//! The public routes, and the OpenAPI document that is made from them.
+
+mod commands;
+mod events;
+mod exec;
+mod files;
+mod history;
+mod ports;
+mod sandboxes;
+mod status;
+mod values;
+
+use axum::{Router, middleware};
+use utoipa::{
+    IntoParams, OpenApi,
+    openapi::{
+        self, Content, Ref, ResponseBuilder,
+        security::{Http, HttpAuthScheme, SecurityScheme},
+    },
+};
+use utoipa_axum::{router::OpenApiRouter, routes};
+
+pub use self::exec::ExecResult;
+use crate::{Shared, gate, link, problem::Problem};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Sandbar",
+        description = "Run commands in a sandbox, and undo whatever they change. A request to a \
+                       stopped sandbox starts it again.",
+    ),
+    security(("token" = [])),
+    components(schemas(Problem, events::Format)),
+)]
+struct Document;
+
+/// The part of a path that names a sandbox.
+#[derive(serde::Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct InSandbox {
+    /// The sandbox's id or name.
+    #[param(pattern = "^[A-Za-z0-9_-]{1,64}$")]
+    id: String,
+}
+
+/// Any bytes.
+#[derive(utoipa::ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[expect(dead_code, reason = "it is for the document")]
+struct Binary(Vec<u8>);
+
+pub fn router(server: Shared) -> Router {
+    let (router, document) = OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(status::health))
+        .routes(routes!(status::metrics))
+        .routes(routes!(status::openapi))
+        .routes(routes!(sandboxes::create_sandbox, sandboxes::list_sandboxes))
+        .routes(routes!(sandboxes::get_sandbox, sandboxes::remove_sandbox))
+        .routes(routes!(sandboxes::stop_sandbox))
+        .routes(routes!(sandboxes::fork_sandbox))
+        .routes(routes!(exec::run_command))
+        .routes(routes!(exec::stream_command))
+        .routes(routes!(exec::start_job))
+        .routes(routes!(commands::list_commands))
+        .routes(routes!(commands::get_command))
+        .routes(routes!(commands::read_output))
+        .routes(routes!(commands::write_stdin))
+        .routes(routes!(commands::resize_terminal))
+        .routes(routes!(commands::signal_command))
+        .routes(routes!(files::read_file, files::write_file))
+        .routes(routes!(files::read_archive, files::write_archive))
+        .routes(routes!(files::search_files))
+        .routes(routes!(history::list_checkpoints, history::create_checkpoint))
+        .routes(routes!(history::get_checkpoint))
+        .routes(routes!(history::get_diff))
+        .routes(routes!(history::get_patch))
+        .routes(routes!(history::undo))
+        .routes(routes!(history::redo))
+        .routes(routes!(history::restore))
+        .merge(ports::router())
+        .split_for_parts();
+    let _ = server.document.set(serde_json::to_vec(&finish(document)).unwrap_or_default().into());
+    router
+        .merge(link::router())
+        .layer(middleware::from_fn_with_state(server.clone(), gate::pass))
+        .with_state(server)
+}
+
+/// Adds what holds for every route: the token, and the errors.
+fn finish(mut document: openapi::OpenApi) -> openapi::OpenApi {
+    let components = document.components.get_or_insert_default();
+    components
+        .add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    for (status, meaning) in Problem::STATUSES {
+        let response = ResponseBuilder::new()
+            .description(meaning)
+            .content("application/json", Content::new(Some(Ref::from_schema_name("Problem"))));
+        let name = status.canonical_reason().unwrap_or_default().replace(' ', "");
+        let items = document.paths.paths.values_mut();
+        let operations =
+            items.flat_map(|it| [&mut it.get, &mut it.put, &mut it.post, &mut it.delete]);
+        for operation in operations.flatten() {
+            let responses = &mut operation.responses.responses;
+            responses.insert(status.as_str().into(), Ref::from_response_name(&name).into());
+        }
+        components.responses.insert(name, response.build().into());
+    }
+    document
+}
