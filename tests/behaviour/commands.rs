@@ -16,32 +16,42 @@ pub fn cases() -> Cases {
         any_bytes_pass_through_unchanged,
         a_command_starts_where_it_was_given,
         json_holds_the_output_and_the_checkpoint,
-        a_timeout_ends_the_whole_tree_and_spares_other_jobs,
-        an_interrupt_ends_the_whole_tree_and_keeps_its_changes,
+        a_timeout_or_an_interrupt_ends_a_busy_loop_and_keeps_its_changes,
         a_hangup_ends_the_command_except_under_nohup,
-        a_killed_reaper_takes_its_tree_along,
-        a_background_server_lives_on_without_holding_up_the_command,
         a_slow_reader_holds_the_command_back,
         a_prompt_with_nobody_to_answer_does_not_hang,
-        a_terminal_has_a_size_signals_and_raw_keys,
-        ctrl_c_on_a_terminal_ends_what_the_command_left,
     ]
+    .and(
+        cases![
+            a_signal_shows_in_the_status,
+            a_timeout_ends_the_whole_tree_and_spares_other_jobs,
+            an_interrupt_ends_the_whole_tree_and_keeps_its_changes,
+            a_killed_reaper_takes_its_tree_along,
+            a_background_server_lives_on_without_holding_up_the_command,
+            a_terminal_has_a_size_signals_and_raw_keys,
+            ctrl_c_on_a_terminal_ends_what_the_command_left,
+        ]
+        .given(|can| can.programs),
+    )
 }
 
 fn streams_and_status_pass_through(world: &World) {
     let ran =
         world.script("", "cat; echo err >&2; exit 7").run_with("in\n").exits(7).prints("in\n");
     assert_eq!(ran.stderr, "err\n");
+}
+
+fn a_signal_shows_in_the_status(world: &World) {
     world.sh("kill -TERM $$").exits(143);
 }
 
 fn a_program_that_cannot_start_has_a_shells_status(world: &World) {
+    world.write("script", "echo no first line\n");
     let sandbox = world.create("");
     let exec = |program: &str| world.run(&format!("exec --sandbox-id {sandbox} -- {program}"));
-    world.write("script", "echo no first line\n");
     exec("no-such-program").exits(127).says("no-such-program: not found");
     exec("./script").exits(126).says("./script: cannot be run");
-    world.host("chmod +x script");
+    exec("chmod +x script").ok();
     exec("./script").ok().prints("no first line\n");
 }
 
@@ -59,7 +69,7 @@ fn any_bytes_pass_through_unchanged(world: &World) {
 
 fn a_command_starts_where_it_was_given(world: &World) {
     world.host("mkdir -p .sandbar src/deep");
-    let (sandbox, root) = (world.create(""), world.project.display());
+    let (sandbox, root) = (world.create(""), world.inside().display());
     world.run("-C src/deep exec -- pwd").ok().prints(&format!("{root}/src/deep\n"));
     world
         .run(&format!("-C src exec --sandbox-id {sandbox} -- pwd"))
@@ -72,13 +82,29 @@ fn a_command_starts_where_it_was_given(world: &World) {
 }
 
 fn json_holds_the_output_and_the_checkpoint(world: &World) {
+    let flags = format!("--json --sandbox-id {}", world.create(""));
     let result =
-        world.script("--json", "echo out; echo err >&2; touch made; exit 3").run().exits(3).json();
-    let checkpoint = &world.log()[0]["id"];
+        world.script(&flags, "echo out; echo err >&2; touch made; exit 3").run().exits(3).json();
+    let checkpoint = &world.run(&format!("log {flags}")).ok().json()[0]["id"];
     assert_eq!(
         result,
         serde_json::json!({"exit_code": 3, "stdout": "out\n", "stderr": "err\n", "checkpoint": checkpoint})
     );
+}
+
+fn a_timeout_or_an_interrupt_ends_a_busy_loop_and_keeps_its_changes(world: &World) {
+    let sandbox = world.create("");
+    let busy = |flags: &str, file: &str| {
+        let script = format!("touch {file}; echo started; while :; do :; done");
+        world.script(&format!("--sandbox-id {sandbox} {flags}"), &script).start()
+    };
+    busy("--timeout 1", "timed").finish().exits(124).prints("started\n");
+    let running = busy("", "stopped");
+    running.wait_for("started");
+    running.signal(Signal::INT);
+    running.finish().exits(130);
+    world.run(&format!("undo --sandbox-id {sandbox}")).ok();
+    assert!(world.has(&sandbox, "timed") && !world.has(&sandbox, "stopped"));
 }
 
 /// Children that ignore polite signals, or leave the session and lose their parent.
@@ -99,7 +125,8 @@ fn a_timeout_ends_the_whole_tree_and_spares_other_jobs(world: &World) {
     timed.exits(124).prints("started\n").says("timed out");
     assert!(!process_exists(&world.long_sleep()));
     assert_eq!(world.run("job list --json").json()[0]["state"], "running");
-    assert_eq!(world.log()[0]["changes"]["added"], 1);
+    let log = world.run(&format!("log --json --sandbox-id {sandbox}")).json();
+    assert_eq!(log[0]["changes"]["added"], 1);
 }
 
 fn an_interrupt_ends_the_whole_tree_and_keeps_its_changes(world: &World) {
@@ -114,16 +141,20 @@ fn an_interrupt_ends_the_whole_tree_and_keeps_its_changes(world: &World) {
 }
 
 fn a_hangup_ends_the_command_except_under_nohup(world: &World) {
-    let script = "echo started; until [ -e proceed ]; do sleep 0.05; done";
+    let script = "echo started; until [ -e ~/proceed ]; do sleep 0.05; done";
+    let sandbox = world.create("");
     let [plain, shielded] = ["env", "nohup"].map(|wrapper| {
-        let running =
-            world.command(wrapper).arg(&world.binary).args(["exec", "sh", "-c", script]).start();
+        let running = world
+            .command(wrapper)
+            .arg(&world.binary)
+            .args(["exec", "--sandbox-id", &sandbox, "sh", "-c", script])
+            .start();
         running.wait_for("started");
         running.signal(Signal::HUP);
         running
     });
     plain.finish().exits(129);
-    world.write("proceed", "");
+    world.within(&sandbox, "touch ~/proceed").ok();
     shielded.finish().ok();
 }
 
@@ -141,8 +172,8 @@ fn a_background_server_lives_on_without_holding_up_the_command(world: &World) {
         "(until [ -e go ]; do sleep 0.05; done; seq 200000; echo x > late; exec SLEEP) & echo up";
     let (sandbox, sleep) = (world.create(""), world.long_sleep());
     world.sh_in(&sandbox, &server.replace("SLEEP", &sleep)).ok().prints("up\n");
-    world.write("go", "");
-    wait_until("it has printed more than a pipe holds", || world.exists("late"));
+    world.within(&sandbox, "touch go").ok();
+    wait_until("it has printed more than a pipe holds", || world.has(&sandbox, "late"));
     world.run(&format!("sandbox stop {sandbox}")).ok();
     assert!(!process_exists(&sleep));
 
@@ -151,17 +182,20 @@ fn a_background_server_lives_on_without_holding_up_the_command(world: &World) {
 }
 
 fn a_slow_reader_holds_the_command_back(world: &World) {
-    let script = "head -c 200000000 /dev/zero && touch finished";
-    let mut reader =
-        world.script("", script).stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+    let sandbox = world.create("");
+    let flood =
+        |times: u32| format!("s=$(seq 20000); for n in $(seq {times}); do echo \"$s\"; done");
+    let mut command =
+        world.script(&format!("--sandbox-id {sandbox}"), &(flood(600) + " && touch finished"));
+    let mut reader = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
     let mut stdout = reader.stdout.take().unwrap();
     stdout.read_exact(&mut vec![0; 1 << 20]).unwrap();
-    // By the time another sandbox has printed as much, one that was not held back would be done.
-    world.sh("head -c 400000000 /dev/zero | cat > /dev/null").ok();
-    assert!(!world.exists("finished"));
+    // By the time another command has printed more, one that was not held back would be done.
+    assert!(world.script("", &flood(900)).stdout(Stdio::null()).status().unwrap().success());
+    assert!(!world.has(&sandbox, "finished"));
     drop(stdout);
     assert_eq!(reader.wait().unwrap().code(), Some(141));
-    assert!(!world.exists("finished"));
+    assert!(!world.has(&sandbox, "finished"));
 }
 
 fn a_prompt_with_nobody_to_answer_does_not_hang(world: &World) {

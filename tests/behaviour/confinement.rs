@@ -15,21 +15,31 @@ use crate::{
 pub fn cases() -> Cases {
     cases![
         secrets_and_the_store_are_not_there,
-        the_hosts_sockets_ports_and_processes_are_not_there,
-        etc_names_the_caller_and_holds_no_secret,
         only_the_workspace_and_scratch_space_can_be_written,
-        a_command_has_no_way_to_more_rights,
         files_belong_to_the_caller_and_no_placeholder_is_left,
-        a_workspace_may_lie_in_the_home_directory,
-        two_sandboxes_share_only_the_workspace,
-        a_mount_is_read_only_and_keeps_the_store_hidden,
-        a_mount_that_cannot_be_made_is_refused,
         variables_are_passed_only_when_listed_or_asked_for,
-        links_left_in_the_workspace_widen_nothing,
-        links_left_in_the_sandboxs_home_redirect_nothing,
-        a_directory_on_the_path_brings_no_secret_along,
+        two_sandboxes_share_no_scratch_space,
     ]
-    .and(cases![root_can_work_on_files_of_any_owner].caller_only().when(is_root))
+    .and(
+        cases![
+            the_hosts_sockets_ports_and_processes_are_not_there,
+            etc_names_the_caller_and_holds_no_secret,
+            a_command_has_no_way_to_more_rights,
+        ]
+        .given(|can| can.programs),
+    )
+    .and(
+        cases![
+            a_workspace_may_lie_in_the_home_directory,
+            a_mount_is_read_only_and_keeps_the_store_hidden,
+            a_mount_that_cannot_be_made_is_refused,
+            links_left_in_the_workspace_widen_nothing,
+            links_left_in_the_sandboxs_home_redirect_nothing,
+            a_directory_on_the_path_brings_no_secret_along,
+        ]
+        .and(cases![root_can_work_on_files_of_any_owner].caller_only().when(is_root))
+        .given(|can| can.in_place),
+    )
     .and(
         cases![
             without_confinement_a_command_has_the_host_and_is_still_undone,
@@ -43,7 +53,11 @@ pub fn cases() -> Cases {
 
 /// Prints each file of the test's, or of the sandbox's home, that holds the word `canary`.
 fn search(world: &World) -> String {
-    format!("grep -Rsl canary ~ {} --exclude=sandbar; env | grep canary; true", world.top.display())
+    format!(
+        "grep -Rsl canary ~ {} {} --exclude=sandbar; env | grep canary; true",
+        world.top.display(),
+        world.inside().display()
+    )
 }
 
 fn secrets_and_the_store_are_not_there(world: &World) {
@@ -72,7 +86,7 @@ fn secrets_and_the_store_are_not_there(world: &World) {
 
     // The search does find one that is there.
     world.write("found", "canary");
-    world.sh(&search(world)).shows("project/found");
+    world.sh(&search(world)).shows("/found");
 }
 
 fn the_hosts_sockets_ports_and_processes_are_not_there(world: &World) {
@@ -91,9 +105,9 @@ fn the_hosts_sockets_ports_and_processes_are_not_there(world: &World) {
 fn etc_names_the_caller_and_holds_no_secret(world: &World) {
     let (uid, gid) = world.user;
     world
-        .sh("whoami >/dev/null && id -u && id -g && getent passwd $(id -u) | cut -d: -f6")
+        .sh("whoami >/dev/null && id -u && id -g && [ $(getent passwd $(id -u) | cut -d: -f6) = ~ ]")
         .ok()
-        .prints(&format!("{uid}\n{gid}\n{}\n", world.home.display()));
+        .prints(&format!("{uid}\n{gid}\n"));
     world.sh("getent hosts localhost $(uname -n)").ok();
     world.sh("ls -d /etc/shadow /etc/ssh /etc/sudoers /etc/ssl/private /etc/machine-id").prints("");
     world.sh("find /etc -type f ! -perm -o=r").ok().prints("");
@@ -102,8 +116,9 @@ fn etc_names_the_caller_and_holds_no_secret(world: &World) {
 fn only_the_workspace_and_scratch_space_can_be_written(world: &World) {
     let name = world.top.file_name().unwrap().to_str().unwrap().to_owned() + ".written";
     let places = ". ~ /tmp /var/tmp /dev/shm / /etc /usr /usr/bin /var /sys";
-    let script = format!("for d in {places}; do touch $d/{name} 2>/dev/null && echo $d; done");
-    world.sh(&script).prints(&format!(".\n{}\n/tmp\n/var/tmp\n/dev/shm\n", world.home.display()));
+    let script =
+        format!("for d in {places}; do touch $d/{name} 2>/dev/null && echo ${{d#$HOME}}; done");
+    world.sh(&script).prints(".\n\n/tmp\n/var/tmp\n/dev/shm\n");
     for place in [&world.home, Path::new("/tmp"), Path::new("/var/tmp"), Path::new("/dev/shm")] {
         assert!(!place.join(&name).exists(), "{}", place.display());
     }
@@ -141,13 +156,18 @@ fn a_workspace_may_lie_in_the_home_directory(world: &World) {
     assert_eq!(world.read(project.join("file")), "more\n");
 }
 
-fn two_sandboxes_share_only_the_workspace(world: &World) {
+fn two_sandboxes_share_no_scratch_space(world: &World) {
     world.write(world.home.join(".cache/pip/old"), "");
     let (one, other) = (world.create(""), world.create(""));
-    world.sh_in(&one, "touch ~/mark /tmp/mark /dev/shm/mark ~/.cache/pip/mark mark").ok();
+    world
+        .sh_in(
+            &one,
+            "mkdir -p ~/.cache/pip; touch ~/mark /tmp/mark /dev/shm/mark ~/.cache/pip/mark mark",
+        )
+        .ok();
     world
         .sh_in(&other, "ls ~/mark /tmp/mark /dev/shm/mark ~/.cache/pip/mark mark")
-        .prints("mark\n");
+        .prints(if world.can.in_place { "mark\n" } else { "" });
 }
 
 fn a_mount_is_read_only_and_keeps_the_store_hidden(world: &World) {

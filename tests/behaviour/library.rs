@@ -25,7 +25,10 @@ pub fn cases() -> Cases {
 
 fn with_sandbox(world: &World, test: impl AsyncFnOnce(&Handle)) {
     let sandbar = Sandbar::new(Home::at(&world.state).unwrap(), world.binary.clone());
-    let spec = SandboxSpec { driver: Some(world.driver.into()), ..SandboxSpec::default() };
+    let mut spec = SandboxSpec { driver: Some(world.driver.into()), ..SandboxSpec::default() };
+    if let Some((server, driver)) = &world.remote {
+        (spec.remote, spec.remote_driver) = (Some(server.url.clone()), Some((*driver).into()));
+    }
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let workspace = sandbar.workspace(&world.project).unwrap();
         let sandbox = sandbar
@@ -65,8 +68,12 @@ fn a_write_goes_through_a_link_and_is_a_step_of_its_own(world: &World) {
         let files: Vec<String> =
             written.step.unwrap().files.iter().map(|file| file.path.to_string()).collect();
         assert_eq!(files, ["real"]);
+        let look = Command::script("cat real; readlink link; stat -c %a real");
+        assert_eq!(
+            sandbox.run(&Action::new("look"), &look).await.unwrap().stdout,
+            b"new\nreal\n750\n"
+        );
     });
-    world.host("cat real; readlink link; stat -c %a real").prints("new\nreal\n750\n");
 }
 
 fn files_are_reached_with_a_commands_rights(world: &World) {
@@ -97,6 +104,6 @@ fn a_repeated_id_attaches_and_does_not_run_again(world: &World) {
         assert_eq!(first, sandbox.run(&action, &command).await.unwrap());
         let rest = collect(sandbox.attach(&action.id, 4, true).await.unwrap()).await.unwrap();
         assert_eq!(rest.stdout, b"ef\n");
+        assert_eq!(read(sandbox, Path::new("runs")).await.unwrap(), b"run\n");
     });
-    assert_eq!(world.read("runs"), "run\n");
 }

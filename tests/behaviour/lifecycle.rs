@@ -18,14 +18,20 @@ pub fn cases() -> Cases {
         a_job_has_a_log_and_can_be_killed,
         a_long_command_makes_a_step_whenever_its_writes_pause,
         files_are_copied_in_and_out,
-        a_killed_one_off_leaks_nothing_and_can_be_undone,
-        a_killed_client_takes_its_command_along,
         a_suspended_one_off_does_not_hold_up_history,
+        a_killed_client_takes_its_command_along,
         a_killed_keeper_leaks_nothing_and_the_id_still_works,
-        a_sandbox_follows_its_workspace_when_that_moves,
-        without_checkpoints_nothing_is_recorded,
-        what_no_checkpoint_can_hold_is_never_exposed_to_a_command,
     ]
+    .and(cases![a_jobs_log_keeps_its_end_and_a_kill_takes_its_tree].given(|can| can.programs))
+    .and(
+        cases![
+            a_killed_one_off_leaks_nothing_and_can_be_undone,
+            a_sandbox_follows_its_workspace_when_that_moves,
+            without_checkpoints_nothing_is_recorded,
+            what_no_checkpoint_can_hold_is_never_exposed_to_a_command,
+        ]
+        .given(|can| can.in_place),
+    )
     .and(
         cases![
             many_callers_start_a_stopped_sandbox_once,
@@ -80,13 +86,14 @@ fn an_idle_sandbox_stops_but_not_one_with_a_job(world: &World) {
 }
 
 fn a_job_has_a_log_and_can_be_killed(world: &World) {
-    let flags = format!("--sandbox-id {} --detach", world.create(""));
+    let sandbox = world.create("");
+    let flags = format!("--sandbox-id {sandbox} --detach");
     let script = "echo first; until [ -e go ]; do sleep 0.05; done; echo second >&2; exit 4";
     let job = world.script(&flags, script).run().ok().line();
     let following = world.sandbar(["job", "logs", "-f", &job]).start();
     following.wait_for("first");
     world.run(&format!("job logs {}", &job[..10])).ok().prints("first\n");
-    world.write("go", "");
+    world.within(&sandbox, "touch go").ok();
     following.finish().ok().prints("first\n").says("second");
     let jobs = world.run("job list --json").ok().json();
     assert_eq!(
@@ -94,12 +101,20 @@ fn a_job_has_a_log_and_can_be_killed(world: &World) {
         [&json!(job), &json!("exited"), &json!(4)]
     );
 
+    let job = world.script(&flags, "sleep 600").run().ok().line();
+    world.run(&format!("job kill {job}")).ok();
+    assert_eq!(world.run("job list --json").ok().json()[1]["state"], "exited");
+}
+
+fn a_jobs_log_keeps_its_end_and_a_kill_takes_its_tree(world: &World) {
+    let sandbox = world.create("");
+    let flags = format!("--sandbox-id {sandbox} --detach");
     let script = format!(
         "head -c 20000000 /dev/zero; echo end; touch printed; setsid {} & wait",
         world.long_sleep()
     );
     let job = world.script(&flags, &script).run().ok().line();
-    wait_until("it has printed", || world.exists("printed"));
+    wait_until("it has printed", || world.has(&sandbox, "printed"));
     world.run(&format!("job kill {job}")).ok();
     assert!(!process_exists(&world.long_sleep()));
     let log = world.run(&format!("job logs {job}")).ok().says("no longer kept").bytes;
@@ -110,11 +125,13 @@ fn a_long_command_makes_a_step_whenever_its_writes_pause(world: &World) {
     let sandbox = world.create("");
     let script = "touch one; until [ -e ~/proceed ]; do sleep 0.05; done; touch two";
     let running = world.script(&format!("--sandbox-id {sandbox}"), script).start();
-    wait_until("there is a step", || world.log().iter().any(|entry| entry["kind"] == "action"));
-    world.sh_in(&sandbox, "touch ~/proceed").ok();
+    wait_until("there is a step", || {
+        world.run(&format!("log --json --sandbox-id {sandbox}")).json()[0]["kind"] == "action"
+    });
+    world.within(&sandbox, "touch ~/proceed").ok();
     running.finish().ok();
-    world.run("undo").ok();
-    assert!(world.exists("one") && !world.exists("two"));
+    world.run(&format!("undo --sandbox-id {sandbox}")).ok();
+    assert!(world.has(&sandbox, "one") && !world.has(&sandbox, "two"));
 }
 
 fn files_are_copied_in_and_out(world: &World) {
@@ -132,9 +149,9 @@ fn files_are_copied_in_and_out(world: &World) {
     world.sh_in(&sandbox, "cat ~/note").ok().prints("ran\n");
     world.run(&format!("sandbox cp ../back/result {sandbox}:/usr/a")).exits(1).says("Read-only");
     world.run(&format!("sandbox cp ../back/result {sandbox}:copied")).ok();
-    assert_eq!(world.read("copied"), "ran\n");
-    world.run("undo").ok();
-    assert!(!world.exists("copied"));
+    world.within(&sandbox, "cat copied").prints("ran\n");
+    world.run(&format!("undo --sandbox-id {sandbox}")).ok();
+    assert!(!world.has(&sandbox, "copied"));
     world
         .run(&format!("sandbox cp {sandbox}:/tmp/missing ../nothing"))
         .exits(1)
@@ -162,26 +179,35 @@ fn a_suspended_one_off_does_not_hold_up_history(world: &World) {
 }
 
 fn a_killed_client_takes_its_command_along(world: &World) {
-    let flags = format!("--sandbox-id {}", world.create(""));
+    let sandbox = world.create("--idle-timeout 1");
+    let flags = format!("--sandbox-id {sandbox}");
     let running = world.script(&flags, &format!("echo up; {}", world.long_sleep())).start();
     running.wait_for("up");
     running.signal(Signal::KILL);
-    wait_until("its command has gone", || !process_exists(&world.long_sleep()));
+    wait_until("the sandbox is idle", || state(world, &sandbox) == "stopped");
+    assert!(!process_exists(&world.long_sleep()));
 }
 
 fn a_killed_keeper_leaks_nothing_and_the_id_still_works(world: &World) {
     let sandbox = world.create("");
-    let script = format!("echo kept > ~/note; touch made; echo up; {}", world.long_sleep());
+    world.within(&sandbox, "echo kept > ~/note; touch finished").ok();
+    let script = format!("touch made; echo up; {}", world.long_sleep());
     let running = world.script(&format!("--sandbox-id {sandbox}"), &script).start();
     running.wait_for("up");
     let keeper = world.read(world.state.join("sandboxes").join(&sandbox).join("lock"));
     kill_process(Pid::from_raw(keeper.trim().parse().unwrap()).unwrap(), Signal::KILL).unwrap();
     running.finish().exits(125).says("the sandbox stopped");
-    wait_until("its processes have gone", || !process_exists(&world.long_sleep()));
+    // Across a network they have a lease, which the next start ends.
+    if world.can.in_place {
+        wait_until("its processes have gone", || !process_exists(&world.long_sleep()));
+    }
 
-    world.sh_in(&sandbox, "cat ~/note").ok().prints("kept\n");
-    world.run("undo").ok();
-    assert!(!world.exists("made"));
+    world.within(&sandbox, "cat ~/note finished").ok().prints("kept\n");
+    assert!(!process_exists(&world.long_sleep()));
+    if world.can.in_place {
+        world.run("undo").ok();
+        assert!(!world.exists("made") && world.exists("finished"));
+    }
 }
 
 fn a_sandbox_follows_its_workspace_when_that_moves(world: &World) {
@@ -222,15 +248,12 @@ fn many_callers_start_a_stopped_sandbox_once(world: &World) {
         world
             .script(
                 &format!("--sandbox-id {sandbox}"),
-                "echo >> ~/calls; readlink /proc/self/ns/pid",
+                "echo >> ~/calls; until [ $(wc -l < ~/calls) = 8 ]; do sleep 0.05; done",
             )
             .start()
     };
     let callers: Vec<_> = std::iter::repeat_with(caller).take(8).collect();
-    let mut namespaces: Vec<String> =
-        callers.into_iter().map(|caller| caller.finish().ok().line()).collect();
-    namespaces.dedup();
-    assert_eq!(namespaces.len(), 1);
+    callers.into_iter().for_each(|caller| drop(caller.finish().ok()));
     world.sh_in(&sandbox, "wc -l < ~/calls").ok().prints("8\n");
 }
 

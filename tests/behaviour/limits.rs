@@ -10,18 +10,20 @@ use crate::{
 };
 
 pub fn cases() -> Cases {
-    cases![
-        a_memory_hog_is_killed_and_the_sandbox_goes_on,
-        runaway_forking_is_stopped_and_the_sandbox_goes_on,
-        processor_time_is_rationed_by_a_group_that_goes_with_the_sandbox,
-    ]
-    .and(cases![processes_are_capped_by_default].when(|| !Cgroups::are_unified()))
+    cases![a_memory_hog_is_killed_and_the_sandbox_goes_on].and(
+        cases![
+            runaway_forking_is_stopped_and_the_sandbox_goes_on,
+            processor_time_is_rationed_by_a_group_that_goes_with_the_sandbox,
+        ]
+        .and(cases![processes_are_capped_by_default].when(|| !Cgroups::are_unified()))
+        .given(|can| can.programs),
+    )
 }
 
 /// A sandbox with this limit. Where `doctor` says that it cannot be had, it must be refused.
 fn limited(world: &World, flag: &str, value: &str) -> Option<String> {
     let flags = format!("{flag} {value}");
-    if world.driver == "local" && world.run("doctor").stdout.contains(flag) {
+    if world.runs_on() == "local" && world.run("doctor").stdout.contains(flag) {
         world.script(&flags, "touch ran").run().exits(125).says("cannot enforce");
         assert!(!world.exists("ran"));
         return None;
@@ -51,7 +53,7 @@ fn first_number(path: PathBuf) -> Option<u32> {
 
 fn a_memory_hog_is_killed_and_the_sandbox_goes_on(world: &World) {
     let Some(sandbox) = limited(world, "--memory", "64M") else { return };
-    let hog = "head -c 400000000 /dev/zero | tail >/dev/null";
+    let hog = "s=x; while :; do s=$s$s; done";
     world.sh_in(&sandbox, hog).exits(137).says("memory limit of").says("--memory");
     world.sh_in(&sandbox, "echo on").ok().prints("on\n").quietly();
 }
@@ -82,7 +84,7 @@ fn processor_time_is_rationed_by_a_group_that_goes_with_the_sandbox(world: &Worl
 
 fn processes_are_capped_by_default(world: &World) {
     let sandbox = world.create("");
-    let cap = if world.driver == "local" && world.user.0 != 0 {
+    let cap = if world.runs_on() == "local" && world.user.0 != 0 {
         world.sh_in(&sandbox, "bash -c 'ulimit -Hu'").line().parse().ok()
     } else {
         first_number(Cgroups::of(job(world, &sandbox)).directory("pids").unwrap().join("pids.max"))

@@ -1,4 +1,4 @@
-//! What holds on every driver.
+//! What holds on every driver. A case is left out only for a capability that the driver lacks.
 
 mod commands;
 mod confinement;
@@ -8,6 +8,7 @@ mod lifecycle;
 mod limits;
 mod network;
 mod toolchains;
+mod undo;
 
 use crate::harness::Case;
 
@@ -15,12 +16,13 @@ pub fn cases() -> Vec<Case> {
     let lists = [
         commands::cases(),
         confinement::cases(),
-        git_guard::cases(),
+        git_guard::cases().given(|can| can.in_place),
         library::cases(),
         lifecycle::cases(),
         limits::cases(),
-        network::cases(),
-        toolchains::cases(),
+        network::cases().given(|can| can.network),
+        toolchains::cases().given(|can| can.in_place),
+        undo::cases(),
     ];
-    lists.into_iter().flat_map(|list| list.0).collect()
+    lists.into_iter().flat_map(|list| list.everywhere().0).collect()
 }

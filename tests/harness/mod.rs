@@ -2,6 +2,7 @@
 
 mod ran;
 mod server;
+mod target;
 mod terminal;
 mod world;
 
@@ -15,14 +16,17 @@ use std::{
 use libtest_mimic::{Arguments, Trial};
 pub use ran::{Ran, Run, Started};
 pub use server::Server;
+use sandbar::Capabilities;
+pub use target::Target;
 pub use terminal::Terminal;
 pub use world::World;
 
+/// The drivers that a case runs on unless it says otherwise.
 pub const DRIVERS: &[&str] = &["local", "docker"];
 /// How long anything may take before a test gives up on it.
 const PATIENCE: Duration = Duration::from_secs(90);
 
-/// Lists test functions as cases for every driver and user.
+/// Lists test functions as cases for the usual drivers and every user.
 #[macro_export]
 macro_rules! cases {
     ($($test:ident),* $(,)?) => {
@@ -36,6 +40,7 @@ pub struct Case {
     test: fn(&World),
     drivers: &'static [&'static str],
     every_user: bool,
+    capabilities: Vec<fn(Capabilities) -> bool>,
     conditions: Vec<fn() -> bool>,
     programs: Vec<&'static str>,
 }
@@ -48,6 +53,7 @@ impl Case {
             test,
             drivers: DRIVERS,
             every_user: true,
+            capabilities: Vec::new(),
             conditions: Vec::new(),
             programs: Vec::new(),
         }
@@ -65,6 +71,20 @@ impl Cases {
     /// Only on these drivers.
     pub fn on(self, drivers: &'static [&'static str]) -> Self {
         self.each(|case| case.drivers = drivers)
+    }
+
+    /// On every driver, but for cases that name their own.
+    pub fn everywhere(self) -> Self {
+        self.each(|case| {
+            if case.drivers == DRIVERS {
+                case.drivers = Target::ALL;
+            }
+        })
+    }
+
+    /// Only on the drivers that say they can do this.
+    pub fn given(self, capability: fn(Capabilities) -> bool) -> Self {
+        self.each(|case| case.capabilities.push(capability))
     }
 
     /// Only as the user who runs the tests.
@@ -99,16 +119,24 @@ pub fn run(cases: Vec<Case>) -> ExitCode {
     for case in cases {
         let can_run = case.conditions.iter().all(|holds| holds())
             && case.programs.iter().all(|name| which(name).is_some());
-        let users: &[bool] = if case.every_user && is_root() { &[false, true] } else { &[false] };
-        for (&driver, &switch_user) in
-            case.drivers.iter().flat_map(|driver| users.iter().map(move |user| (driver, user)))
-        {
-            let user = if is_root() && !switch_user { "root" } else { "user" };
-            let trial = Trial::test(format!("{}::{driver}::{user}", case.name), move || {
-                (case.test)(&World::new(driver, switch_user));
-                Ok(())
-            });
-            trials.push(trial.with_ignored_flag(!can_run || (driver == "docker" && !has_docker)));
+        let targets = case.drivers.iter().map(|name| Target::named(name));
+        for target in targets.filter(|it| case.capabilities.iter().all(|has| has(it.can()))) {
+            // A copy held elsewhere is the same for every user, so one will do.
+            let users: &[bool] = match case.every_user && is_root() {
+                true if target.can().in_place => &[false, true],
+                true if target.name == "remote" => &[true],
+                _ => &[false],
+            };
+            for &switch_user in users {
+                let user = if is_root() && !switch_user { "root" } else { "user" };
+                let trial =
+                    Trial::test(format!("{}::{}::{user}", case.name, target.name), move || {
+                        (case.test)(&World::new(target, switch_user));
+                        Ok(())
+                    });
+                let is_missing = !can_run || (target.needs_docker() && !has_docker);
+                trials.push(trial.with_ignored_flag(is_missing));
+            }
         }
     }
     let mut arguments = Arguments::from_args();

@@ -13,17 +13,22 @@ use std::{
     process::Command,
 };
 
+use sandbar::{AWAY_ROOT, Capabilities};
 use tempfile::TempDir;
 
-use super::{Ran, Run, docker_socket};
+use super::{Ran, Run, Server, Target, docker_socket};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_sandbar");
 const ORDINARY_USER: u32 = 4242;
+const OFFERS: &str = "--offer-driver local,docker --offer-network all";
 const GIT_SETTINGS: &str =
     "[user]\n\tname = Test\n\temail = test@example.com\n[init]\n\tdefaultBranch = main\n";
 
 pub struct World {
     pub driver: &'static str,
+    pub can: Capabilities,
+    /// The remote driver's server, and the driver that it is asked for.
+    pub remote: Option<(Server, &'static str)>,
     /// The user and group that everything runs as.
     pub user: (u32, u32),
     /// Holds all the rest.
@@ -39,15 +44,17 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(driver: &'static str, switch_user: bool) -> Self {
+    pub fn new(target: Target, switch_user: bool) -> Self {
         let guard = tempfile::Builder::new().prefix("sandbar-test-").tempdir().unwrap();
         let top = guard.path().canonicalize().unwrap();
         let own = top.metadata().unwrap();
         let engine_group = docker_socket().metadata().map_or(0, |socket| socket.gid());
         let ordinary =
             (ORDINARY_USER, if engine_group == 0 { ORDINARY_USER } else { engine_group });
-        let world = Self {
-            driver,
+        let mut world = Self {
+            driver: target.driver,
+            can: target.can(),
+            remote: None,
             user: if switch_user { ordinary } else { (own.uid(), own.gid()) },
             home: top.join("home"),
             project: top.join("project"),
@@ -59,6 +66,7 @@ impl World {
         fs::create_dir(&world.project).unwrap();
         world.give(&world.project);
         world.write(world.home.join(".gitconfig"), GIT_SETTINGS);
+        world.remote = target.hosted_on.map(|driver| (Server::start(&world, OFFERS), driver));
         world
     }
 
@@ -75,6 +83,14 @@ impl World {
             .env("HOME", &self.home)
             .env("SANDBAR_HOME", &self.state)
             .env("SANDBAR_SANDBOX_DRIVER", self.driver);
+        if !self.can.in_place {
+            // So that a case can look for a command's work in the project, as on any driver.
+            command.env("SANDBAR_APPLY", "always");
+        }
+        if let Some((server, driver)) = &self.remote {
+            command.env("SANDBAR_REMOTE", &server.url).env("SANDBAR_TOKEN", &server.token);
+            command.env("SANDBAR_REMOTE_DRIVER", driver);
+        }
         if self.user.0 == ORDINARY_USER {
             command.uid(self.user.0).gid(self.user.1);
         }
@@ -111,6 +127,29 @@ impl World {
     #[track_caller]
     pub fn sh_in(&self, sandbox: &str, script: &str) -> Ran {
         self.script(&format!("--sandbox-id {sandbox}"), script).run()
+    }
+
+    /// The same, and a copy keeps the changes to itself.
+    #[track_caller]
+    pub fn within(&self, sandbox: &str, script: &str) -> Ran {
+        self.script(&format!("--sandbox-id {sandbox}"), script).env_remove("SANDBAR_APPLY").run()
+    }
+
+    /// Whether a sandbox sees something at a path.
+    pub fn has(&self, sandbox: &str, path: &str) -> bool {
+        let code = self.within(sandbox, &format!("test -e {path}")).code;
+        assert!(code <= 1, "the sandbox failed with {code}");
+        code == 0
+    }
+
+    /// The driver that runs the commands, here or on the server.
+    pub fn runs_on(&self) -> &str {
+        self.remote.as_ref().map_or(self.driver, |(_, driver)| driver)
+    }
+
+    /// The project's path, as commands see it.
+    pub fn inside(&self) -> &Path {
+        if self.remote.is_some() { AWAY_ROOT.as_ref() } else { &self.project }
     }
 
     /// Runs a script on the host, which must succeed.
@@ -157,8 +196,11 @@ impl World {
 
     /// Every path in the project, with its mode and its bytes or target.
     pub fn snapshot(&self) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
-        let entries =
-            walkdir::WalkDir::new(&self.project).min_depth(1).into_iter().map(Result::unwrap);
+        Self::snapshot_of(&self.project)
+    }
+
+    pub fn snapshot_of(directory: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+        let entries = walkdir::WalkDir::new(directory).min_depth(1).into_iter().map(Result::unwrap);
         let described = entries.map(|entry| {
             let content = match entry.file_type() {
                 kind if kind.is_file() => fs::read(entry.path()).unwrap(),
@@ -168,7 +210,7 @@ impl World {
                 _ => Vec::new(),
             };
             (
-                entry.path().strip_prefix(&self.project).unwrap().into(),
+                entry.path().strip_prefix(directory).unwrap().into(),
                 (entry.metadata().unwrap().mode(), content),
             )
         });
@@ -196,6 +238,7 @@ impl World {
 impl Drop for World {
     fn drop(&mut self) {
         self.remove_sandboxes();
+        self.remote = None;
         // An overlay's work directory, among others, cannot be entered as it is.
         let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.top).output();
     }
