@@ -1,16 +1,15 @@
 //! The `Sandbox` trait as a program calls it: files, scripts, and actions with the same id.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use futures::TryStreamExt;
 use sandbar::{
-    Action, Command, Ending, ErrorKind, Handle, Home, Sandbar, SandboxSpec, Upkeep, byte_stream,
-    collect,
+    Action, Command, Ending, ErrorKind, Handle, Home, Sandbar, SandboxSpec, byte_stream, collect,
 };
 
 use crate::{
     cases,
-    harness::{Cases, World},
+    harness::{Cases, Run, World},
 };
 
 pub fn cases() -> Cases {
@@ -20,6 +19,7 @@ pub fn cases() -> Cases {
         files_are_reached_with_a_commands_rights,
         a_repeated_id_attaches_and_does_not_run_again,
     ]
+    .and(cases![the_readmes_example_runs_and_undoes_a_command].when(|| example().exists()))
     .caller_only()
 }
 
@@ -30,11 +30,7 @@ fn with_sandbox(world: &World, test: impl AsyncFnOnce(&Handle)) {
         (spec.remote, spec.remote_driver) = (Some(server.url.clone()), Some((*driver).into()));
     }
     tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let workspace = sandbar.workspace(&world.project).unwrap();
-        let sandbox = sandbar
-            .start(workspace, spec, Upkeep::default(), None, std::future::pending())
-            .await
-            .unwrap();
+        let sandbox = sandbar.sandbox(&world.project, spec).await.unwrap();
         test(&sandbox).await;
         sandbox.stop().await.unwrap();
     });
@@ -106,4 +102,19 @@ fn a_repeated_id_attaches_and_does_not_run_again(world: &World) {
         assert_eq!(rest.stdout, b"ef\n");
         assert_eq!(read(sandbox, Path::new("runs")).await.unwrap(), b"run\n");
     });
+}
+
+/// `cargo test` builds it, unless it is told to build only this suite.
+fn example() -> PathBuf {
+    Path::new(env!("CARGO_BIN_EXE_sandbar")).with_file_name("examples/undo")
+}
+
+fn the_readmes_example_runs_and_undoes_a_command(world: &World) {
+    let (_, code) =
+        include_str!("../../crates/sandbar/examples/undo.rs").split_once("\n\n").unwrap();
+    assert!(include_str!("../../crates/sandbar/README.md").contains(code));
+    let mut example = world.command(example());
+    example.arg(world.driver).args(world.remote.iter().map(|(server, _)| &server.url));
+    example.run().ok().prints("hello\nundid the change to greeting\n");
+    assert!(world.snapshot().is_empty());
 }

@@ -1,12 +1,16 @@
 //! Whatever a command changes can be undone, and the agent's work arrives, on any driver.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use serde_json::json;
 
 use crate::{
     cases,
     harness::{Cases, Run, World},
+    history::assert_same,
 };
 
 pub fn cases() -> Cases {
@@ -25,7 +29,7 @@ pub fn cases() -> Cases {
 
 /// The workspace, as the sandbox has it.
 fn seen(world: &World, sandbox: &str) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
-    world.host("chmod -R u+w ../seen 2>/dev/null || true; rm -rf ../seen");
+    world.host("rm -rf ../seen");
     world.run(&format!("sandbox cp {sandbox}:{} ../seen", world.inside().display())).ok();
     World::snapshot_of(&world.top.join("seen"))
 }
@@ -37,8 +41,11 @@ fn every_kind_of_file_comes_back_running_or_stopped(world: &World) {
         echo x > "$(printf 'deep/new\nline')"; echo x > "$(printf 'deep/caf\351')"; echo x > locked/in
         echo x > deep/er/tool; chmod 751 deep/er/tool; chmod 555 locked; ln -s nowhere dangling; ln -s deep link"#,
     );
-    let (sandbox, before) = (world.create(""), world.snapshot());
-    assert!(seen(world, &sandbox) == before);
+    let sandbox = world.create("");
+    // `sandbox cp` leaves every directory open to its owner.
+    let mut before = world.snapshot();
+    before.get_mut(Path::new("locked")).unwrap().0 |= 0o200;
+    assert_same(&seen(world, &sandbox), &before);
     for is_stopped in [false, true] {
         let damage =
             "chmod u+w locked; rm -rf ./*; mkdir binary; echo x > binary/new; ln -s /tmp deep";
@@ -50,8 +57,9 @@ fn every_kind_of_file_comes_back_running_or_stopped(world: &World) {
                 world.run(&format!("sandbox stop {sandbox}")).ok();
             }
             world.run(&format!("{way} --sandbox-id {sandbox}")).ok();
-            assert!(seen(world, &sandbox) == *state, "{way}");
+            assert_same(&seen(world, &sandbox), state);
         }
+        world.within(&sandbox, "stat -c %a locked").prints("555\n");
     }
 }
 

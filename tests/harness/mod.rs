@@ -15,8 +15,8 @@ use std::{
 
 use libtest_mimic::{Arguments, Trial};
 pub use ran::{Ran, Run, Started};
-pub use server::Server;
 use sandbar::Capabilities;
+pub use server::Server;
 pub use target::Target;
 pub use terminal::Terminal;
 pub use world::World;

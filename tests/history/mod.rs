@@ -77,7 +77,7 @@ type Snapshot = BTreeMap<PathBuf, (u32, Vec<u8>)>;
 
 /// Names the paths that differ, which says more than two whole snapshots would.
 #[track_caller]
-fn assert_same(now: &Snapshot, then: &Snapshot) {
+pub fn assert_same(now: &Snapshot, then: &Snapshot) {
     let differing: Vec<_> = now
         .keys()
         .chain(then.keys())

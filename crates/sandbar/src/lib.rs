@@ -3,6 +3,7 @@
 mod copies;
 mod handle;
 mod roles;
+mod shortcuts;
 
 use std::{
     future::pending,
@@ -25,6 +26,7 @@ use sandbar_keeper::{
     detached::{self, Order},
     socket, workspace,
 };
+pub use shortcuts::main;
 
 /// How often to look again at a sandbox that another process is starting or stopping.
 const POLL: Duration = Duration::from_millis(5);
