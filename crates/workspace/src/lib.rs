@@ -11,10 +11,12 @@ mod look;
 mod mapped;
 mod roots;
 mod scan;
+pub mod search;
 mod skip;
 mod sparse;
 mod stat_cache;
 mod watch;
 
 pub use directory::Directory;
+pub use git_dir::find as outside_git_dir;
 pub use locate::Workspaces;
