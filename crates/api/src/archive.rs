@@ -25,7 +25,7 @@ pub trait Destination: Send + 'static {
 }
 
 /// This machine's own files.
-struct Disk;
+pub struct Disk;
 
 impl Destination for Disk {
     fn is_directory(&self, path: &Path, follow: bool) -> bool {

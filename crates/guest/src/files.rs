@@ -7,8 +7,10 @@ use std::{
 };
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-use sandbar_api::tunnel;
-use sandbar_core::{ByteStream, Context, OsText, Result, Written};
+use sandbar_api::{archive, tunnel};
+use sandbar_core::{Action, ByteStream, Context, OsText, Result, Written};
+
+use crate::read_only::Fence;
 
 /// A relative path starts from the workspace, or with `~` from the sandbox's home.
 pub fn resolve(workspace: &Path, path: &Path) -> PathBuf {
@@ -23,11 +25,20 @@ pub fn read(workspace: &Path, path: &Path) -> Result<ByteStream> {
 }
 
 /// Writes in place, so that links, hard links and the mode all stay.
-pub async fn write(workspace: &Path, path: &Path, content: ByteStream) -> Result<Written> {
+pub async fn write(
+    workspace: &Path,
+    action: &Action,
+    path: &Path,
+    content: ByteStream,
+) -> Result<Written> {
     let whole = resolve(workspace, path);
     let write = async {
-        std::fs::create_dir_all(whole.parent().unwrap_or(workspace))?;
-        let file = open(&whole, OFlags::WRONLY | OFlags::CREATE, Mode::from_raw_mode(0o666))?;
+        let file = if action.read_only {
+            Fence::around(workspace)?.create(&whole)?
+        } else {
+            std::fs::create_dir_all(whole.parent().unwrap_or(workspace))?;
+            open(&whole, OFlags::WRONLY | OFlags::CREATE, Mode::from_raw_mode(0o666))?
+        };
         file.set_len(0)?;
         tunnel::pour(content, tokio::fs::File::from_std(file)).await
     };
@@ -35,14 +46,29 @@ pub async fn write(workspace: &Path, path: &Path, content: ByteStream) -> Result
     Ok(written(workspace, whole))
 }
 
-pub fn written(workspace: &Path, path: PathBuf) -> Written {
+pub async fn unpack(
+    workspace: &Path,
+    action: &Action,
+    path: &Path,
+    content: ByteStream,
+) -> Result<Written> {
+    let path = resolve(workspace, path);
+    let path = if action.read_only {
+        archive::unpack_in(Fence::around(workspace)?, &path, None, content).await?
+    } else {
+        archive::unpack(&path, None, content).await?
+    };
+    Ok(written(workspace, path))
+}
+
+fn written(workspace: &Path, path: PathBuf) -> Written {
     let path = path.canonicalize().unwrap_or(path);
     let path = path.strip_prefix(workspace).unwrap_or(&path).into();
     Written { path, step: None, notes: Vec::new() }
 }
 
 /// A FIFO would block, and the links in `/proc` lead to the guest's own descriptors.
-fn open(path: &Path, flags: OFlags, mode: Mode) -> io::Result<File> {
+pub fn open(path: &Path, flags: OFlags, mode: Mode) -> io::Result<File> {
     let flags = flags | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = File::from(openat2(CWD, path, flags, mode, ResolveFlags::NO_MAGICLINKS)?);
     match file.metadata()? {
@@ -50,8 +76,4 @@ fn open(path: &Path, flags: OFlags, mode: Mode) -> io::Result<File> {
         kind if kind.is_dir() => Err(io::Error::other("it is a directory")),
         _ => Err(io::Error::other("it is not a regular file")),
     }
-}
-
-pub async fn search(_: &Path, _: &sandbar_core::Search) -> Result<sandbar_core::Hits> {
-    Err(sandbar_core::ErrorKind::Unsupported.error("this is not built yet"))
 }

@@ -8,8 +8,10 @@ mod identity;
 mod ports;
 mod process;
 mod processes;
+mod read_only;
 mod reaper;
 mod reapers;
+mod search;
 mod stdio;
 mod sys;
 mod tree;
@@ -107,8 +109,7 @@ impl Guest {
 #[async_trait]
 impl Sandbox for Guest {
     async fn spawn(&self, action: &Action, command: &Command) -> Result<OutputStream> {
-        let cwd = self.workspace.join(command.cwd.as_deref().unwrap_or_default());
-        self.processes.spawn(action, command, cwd.components().as_path()).await
+        self.processes.spawn(action, command, &self.workspace).await
     }
 
     async fn attach(&self, id: &ActionId, offset: u64, follow: bool) -> Result<OutputStream> {
@@ -137,20 +138,19 @@ impl Sandbox for Guest {
     }
 
     async fn search(&self, search: &Search) -> Result<Hits> {
-        files::search(&self.workspace, search).await
+        search::search(&self.workspace, search).await
     }
 
-    async fn write(&self, _: &Action, path: &Path, content: ByteStream) -> Result<Written> {
-        files::write(&self.workspace, path, content).await
+    async fn write(&self, action: &Action, path: &Path, content: ByteStream) -> Result<Written> {
+        files::write(&self.workspace, action, path, content).await
     }
 
     async fn pack(&self, path: &Path) -> Result<ByteStream> {
         archive::pack(&files::resolve(&self.workspace, path))
     }
 
-    async fn unpack(&self, _: &Action, path: &Path, archive: ByteStream) -> Result<Written> {
-        let path = archive::unpack(&files::resolve(&self.workspace, path), None, archive).await?;
-        Ok(files::written(&self.workspace, path))
+    async fn unpack(&self, action: &Action, path: &Path, archive: ByteStream) -> Result<Written> {
+        files::unpack(&self.workspace, action, path, archive).await
     }
 
     async fn connect(&self, port: u16, bytes: ByteStream) -> Result<ByteStream> {

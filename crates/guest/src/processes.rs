@@ -5,7 +5,7 @@ use std::{os::fd::AsFd, path::Path, sync::Arc};
 use sandbar_api::commands::{Commands, Running};
 use sandbar_core::{Action, Command, Context, ErrorKind, OsText, OutputStream, Result};
 
-use crate::{process::Watch, reaper::Start, reapers::Reapers, stdio::Stdio};
+use crate::{process::Watch, read_only, reaper::Start, reapers::Reapers, stdio::Stdio};
 
 pub struct Processes {
     reapers: Reapers,
@@ -23,18 +23,21 @@ impl Processes {
         self: &Arc<Self>,
         action: &Action,
         command: &Command,
-        cwd: &Path,
+        workspace: &Path,
     ) -> Result<OutputStream> {
         let _starting = self.starting.lock().await;
         if let Ok(process) = self.known.get(&action.id) {
             return Ok(process.output(0, true));
         }
+        let cwd = workspace.join(command.cwd.as_deref().unwrap_or_default());
+        let cwd = cwd.components().as_path();
         if !cwd.is_dir() {
             let cwd = OsText::from(cwd);
             return Err(
                 ErrorKind::NotFound.error(format!("{cwd} is not a directory in the sandbox"))
             );
         }
+        let fence = action.read_only.then(|| read_only::fence(workspace, command)).transpose()?;
         let Stdio { theirs, input, stdout, stderr, terminal } =
             Stdio::open(command).context(|| "cannot make the command's streams")?;
         let root_home = command.root.then(|| ("HOME".into(), "/root".into()));
@@ -43,6 +46,7 @@ impl Processes {
             cwd: cwd.into(),
             env: root_home.into_iter().chain(command.env.iter().cloned()).collect(),
             terminal: terminal.is_some(),
+            fence,
         };
         let reaper =
             self.reapers.start(&start, theirs.each_ref().map(AsFd::as_fd), command.root).await?;

@@ -8,7 +8,7 @@ use std::{
     io::{self, IoSliceMut, Read, Write},
     mem::MaybeUninit,
     os::{
-        fd::{AsRawFd, OwnedFd},
+        fd::{AsFd, AsRawFd, OwnedFd},
         unix::{net::UnixStream, process::CommandExt},
     },
     process::Command,
@@ -25,7 +25,11 @@ use rustix::{
 use sandbar_core::{Ending, OsText, Program};
 use serde::{Deserialize, Serialize};
 
-use crate::{identity::Belongings, sys, tree};
+use crate::{
+    identity::Belongings,
+    read_only::{Fence, Warden},
+    sys, tree,
+};
 
 /// How long a tree has between the first signal and SIGKILL.
 pub const GRACE: Duration = Duration::from_secs(2);
@@ -43,6 +47,8 @@ pub struct Start {
     pub cwd: OsText,
     pub env: Vec<(OsText, OsText)>,
     pub terminal: bool,
+    /// What it must not change, if it is read-only.
+    pub fence: Option<Fence>,
 }
 
 /// A line of JSON, sent when the command ends and, if it `lingers`, again when its tree is empty.
@@ -98,10 +104,15 @@ impl Reaper<'_> {
             let stdio: [OwnedFd; 3] = stdio.try_into().map_err(|_| io::ErrorKind::InvalidData)?;
             let start = read_start(&self.socket)?;
             let began = SystemTime::now();
-            match self.spawn(&start, &stdio) {
-                Ok(pid) => {
+            let spawn = || self.spawn(&start, &stdio);
+            let spawned = match start.fence.clone() {
+                Some(fence) => Warden::start(fence, spawn).map(|(pid, warden)| (pid, Some(warden))),
+                None => spawn().map(|pid| (pid, None)),
+            };
+            match spawned {
+                Ok((pid, warden)) => {
                     drop(stdio);
-                    self.watch(pid, began)?;
+                    self.watch(pid, began, warden.as_ref())?;
                 }
                 Err(cause) => {
                     let [_, _, stderr] = stdio;
@@ -160,7 +171,7 @@ impl Reaper<'_> {
     }
 
     /// Buries the tree's dead until there is no tree.
-    fn watch(&self, command: Pid, began: SystemTime) -> io::Result<()> {
+    fn watch(&self, command: Pid, began: SystemTime, warden: Option<&Warden>) -> io::Result<()> {
         let (mut ending, mut reported, mut kill_at) = (None, false, None);
         loop {
             let lingers = loop {
@@ -187,7 +198,7 @@ impl Reaper<'_> {
             if kill_at.is_some_and(|time| Instant::now() >= time) {
                 tree::signal(Signal::KILL, &[]);
             }
-            if self.hears_from_guest(kill_at.is_some())? {
+            if self.hears_from_guest(kill_at.is_some(), warden)? {
                 let first =
                     if receive(&self.socket)?.0 == INTERRUPT { Signal::INT } else { Signal::TERM };
                 // Asking twice means now.
@@ -199,13 +210,18 @@ impl Reaper<'_> {
         }
     }
 
-    /// Waits for a signal or the guest, but only for a moment if there is a deadline to watch.
-    fn hears_from_guest(&self, briefly: bool) -> io::Result<bool> {
-        let mut fds =
-            [PollFd::new(&self.socket, PollFlags::IN), PollFd::new(&self.signals.0, PollFlags::IN)];
+    /// Waits for a signal, the guest or a call for the warden, but only for a moment if there is a
+    /// deadline to watch.
+    fn hears_from_guest(&self, briefly: bool, warden: Option<&Warden>) -> io::Result<bool> {
+        let lines = [self.socket.as_fd(), self.signals.0.as_fd()].into_iter();
+        let lines = lines.chain(warden.map(|warden| warden.line().as_fd()));
+        let mut fds: Vec<_> = lines.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let moment = briefly.then_some(Timespec { tv_sec: 0, tv_nsec: 20_000_000 });
         rustix::io::retry_on_intr(|| poll(&mut fds, moment.as_ref()))?;
         self.signals.clear();
+        if let Some(warden) = warden.filter(|_| fds[2].revents().contains(PollFlags::IN)) {
+            warden.answer();
+        }
         Ok(!fds[0].revents().is_empty())
     }
 
