@@ -1,20 +1,30 @@
 //! OpenAI's Responses API, with nothing stored.
 
-use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
 use super::{
-    Format, Pairing, check_tool, fields, list, require,
-    script::{Line, THOUGHT, deltas},
-    text,
+    Asked, Format, Turn,
+    rules::{Pairing, check_tool, fields, list, one_of, require, text},
+    script::{THOUGHT, deltas},
 };
 
 pub(super) struct Responses;
 
 impl Format for Responses {
-    fn check(&self, _: &HeaderMap, request: &Value) -> Result<Vec<String>, String> {
-        let optional = ["instructions", "stream", "store", "tools", "include", "max_output_tokens"];
+    fn check(&self, Asked { body: request, .. }: &Asked) -> Result<Vec<String>, String> {
+        let optional = [
+            "instructions",
+            "stream",
+            "store",
+            "tools",
+            "include",
+            "max_output_tokens",
+            "reasoning",
+            "temperature",
+            "prompt_cache_key",
+        ];
         fields(request, &["model", "input"], &optional)?;
+        check_effort(request, "reasoning.effort", &request["reasoning"]["effort"])?;
         for tool in list(&request["tools"]) {
             fields(tool, &["type", "name", "parameters"], &["description", "strict"])?;
             check_tool(&tool["name"], &tool["parameters"])?;
@@ -28,7 +38,10 @@ impl Format for Responses {
                 }
                 "reasoning" => {
                     fields(item, &["type", "id", "summary"], &["encrypted_content", "status"])?;
-                    require(item["encrypted_content"] == THOUGHT[1], "items are not persisted")?;
+                    require(
+                        item["encrypted_content"] == THOUGHT[1],
+                        "The encrypted content could not be verified.",
+                    )?;
                     let is_followed = items.get(at + 1).is_some_and(|next| next["id"].is_string());
                     require(is_followed, "reasoning lacks its following item")?;
                 }
@@ -51,41 +64,63 @@ impl Format for Responses {
         pairing.settled().map(|()| pairing.results)
     }
 
-    fn events(&self, line: &Line, number: usize) -> Vec<Value> {
-        let response = |status: &str, output: &[Value]| {
-            json!({
-                "id": format!("resp_{number}"), "object": "response", "created_at": 1, "model": "scripted",
-                "status": status, "output": output, "error": null, "parallel_tool_calls": true,
-                "tool_choice": "auto", "tools": [],
-            })
-        };
-        let mut events =
-            vec![json!({"type": "response.created", "response": response("in_progress", &[])})];
-        let items = items(line, number);
-        for (index, item) in items.iter().enumerate() {
-            events.extend(item_events(index, item));
+    fn events(&self, turn: &Turn<'_>) -> Vec<Value> {
+        let whole = self.whole(turn);
+        let mut begun = whole.clone();
+        (begun["status"], begun["output"], begun["usage"]) =
+            ("in_progress".into(), json!([]), Value::Null);
+        let mut events = vec![json!({"type": "response.created", "response": begun})];
+        for (index, item) in list(&whole["output"]).iter().enumerate() {
+            events.extend(item_events(if turn.line.is_sloppy() { 0 } else { index }, item));
         }
-        let status = if line.is_cut_off() { "incomplete" } else { "completed" };
-        let mut last = response(status, &items);
-        last["incomplete_details"] =
-            json!(line.is_cut_off().then(|| json!({"reason": "max_output_tokens"})));
-        last["usage"] = json!({
-            "input_tokens": 100, "input_tokens_details": {"cached_tokens": 80, "cache_write_tokens": 0},
-            "output_tokens": 10, "output_tokens_details": {"reasoning_tokens": 4}, "total_tokens": 110,
-        });
-        events.push(json!({"type": format!("response.{status}"), "response": last}));
+        events.push(
+            json!({"type": format!("response.{}", text(&whole["status"])), "response": whole}),
+        );
         for (sequence_number, event) in events.iter_mut().enumerate() {
             event["sequence_number"] = sequence_number.into();
         }
         events
     }
 
+    fn whole(&self, turn: &Turn<'_>) -> Value {
+        json!({
+            "id": format!("resp_{}", turn.number), "object": "response", "created_at": 1,
+            "model": "scripted", "status": turn.line.ending(["incomplete", "completed", "completed"]),
+            "incomplete_details": turn.line.is_cut_off().then(|| json!({"reason": "max_output_tokens"})),
+            "output": items(turn), "error": null, "parallel_tool_calls": true,
+            "tool_choice": "auto", "tools": [],
+            "usage": {
+                "input_tokens": turn.input, "output_tokens": 10, "total_tokens": turn.input + 10,
+                "input_tokens_details": {"cached_tokens": 80, "cache_write_tokens": 0},
+                "output_tokens_details": {"reasoning_tokens": 4},
+            },
+        })
+    }
+
     fn overloaded(&self) -> Value {
         json!({"type": "error", "code": "server_error", "message": "Overloaded", "sequence_number": 0})
     }
+
+    fn too_long(&self, _: &Asked, _: usize, _: usize) -> Value {
+        let message = "Your input exceeds the context window of this model.";
+        json!({"error": {"code": "context_length_exceeded", "message": message, "param": "input"}})
+    }
 }
 
-fn items(line: &Line, number: usize) -> Vec<Value> {
+/// The newest models always reason, and so take no temperature. Those before 5 never reason.
+pub(super) fn check_effort(body: &Value, name: &str, effort: &Value) -> Result<(), String> {
+    let efforts = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
+    match text(&body["model"]) {
+        model if model.starts_with("gpt-6.2") => {
+            require(body["temperature"].is_null(), "Unsupported parameter: 'temperature'")?;
+            one_of(name, effort, &efforts[2..])
+        }
+        model if model.starts_with("gpt-4") => one_of(name, effort, &[]),
+        _ => one_of(name, effort, &efforts),
+    }
+}
+
+fn items(turn @ Turn { line, number, .. }: &Turn<'_>) -> Vec<Value> {
     let mut items = vec![json!({
         "type": "reasoning", "id": format!("rs_{number}"), "summary": [], "encrypted_content": THOUGHT[1],
     })];
@@ -95,10 +130,10 @@ fn items(line: &Line, number: usize) -> Vec<Value> {
             "content": [{"type": "output_text", "text": line.text, "annotations": []}],
         })
     }));
-    items.extend(line.calls().enumerate().map(|(at, (name, arguments))| {
+    items.extend(turn.calls("call").into_iter().enumerate().map(|(at, call)| {
         json!({
             "type": "function_call", "id": format!("fc_{number}_{at}"), "status": "completed",
-            "call_id": format!("call_{number}_{at}"), "name": name, "arguments": arguments,
+            "call_id": call.id, "name": call.name, "arguments": call.arguments,
         })
     }));
     items

@@ -3,6 +3,8 @@
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Turn;
+
 /// The answer to one request.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -34,8 +36,12 @@ pub(super) enum Fault {
     Overloaded,
     /// The token limit is reached in the last call's arguments.
     CutOff,
-    /// Chat Completions only: calls have index 0 and no id, and the reply ends with `stop`.
+    /// Calls share an index and have no id, and the reply ends as if it had no calls.
     Sloppy,
+    /// The last call is sent twice, id and all.
+    Echo,
+    /// The conversation is refused as too long.
+    TooLong,
 }
 
 /// What the model thinks before every reply, and the signature on that.
@@ -46,16 +52,55 @@ impl Line {
         self.fault == Some(Fault::CutOff)
     }
 
-    /// Each call's name and the text of its arguments.
-    pub(super) fn calls(&self) -> impl Iterator<Item = (&str, String)> {
-        self.tool_calls.iter().enumerate().map(|(at, Call { name, arguments })| {
+    pub(super) fn is_sloppy(&self) -> bool {
+        self.fault == Some(Fault::Sloppy)
+    }
+
+    /// Why it ends: the word for a cut, for an answer, or for calls.
+    pub(super) fn ending(&self, [cut, answer, calls]: [&'static str; 3]) -> &'static str {
+        match self.is_cut_off() {
+            true => cut,
+            false if self.is_sloppy() || self.tool_calls.is_empty() => answer,
+            false => calls,
+        }
+    }
+}
+
+/// A call as it is sent.
+pub(super) struct Sent<'a> {
+    pub id: Option<String>,
+    pub name: &'a str,
+    pub arguments: String,
+}
+
+impl Sent<'_> {
+    /// For a format that cannot carry arguments that are not an object.
+    pub fn object(&self) -> Value {
+        Value::Object(serde_json::from_str(&self.arguments).unwrap_or_default())
+    }
+}
+
+impl Turn<'_> {
+    pub(super) fn calls(&self, id_prefix: &str) -> Vec<Sent<'_>> {
+        let (line, count) = (self.line, self.line.tool_calls.len());
+        let echo = count.checked_sub(1).filter(|_| line.fault == Some(Fault::Echo));
+        let send = |at: usize| {
+            let Call { name, arguments } = &line.tool_calls[at];
             let mut text = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
-            if self.is_cut_off() && at + 1 == self.tool_calls.len() {
+            if line.is_cut_off() && at + 1 == count {
                 text.truncate(text.floor_char_boundary(text.len() * 2 / 3));
             }
-            (name.as_str(), text)
-        })
+            let id = (!line.is_sloppy()).then(|| format!("{id_prefix}_{}_{at}", self.number));
+            Sent { id, name, arguments: text }
+        };
+        (0..count).chain(echo).map(send).collect()
     }
+}
+
+/// Whether this server made the call with this id, and so gave reasoning with it.
+pub(super) fn is_own(id: &Value, id_prefix: &str) -> bool {
+    let numbers = id.as_str().and_then(|id| id.strip_prefix(id_prefix)?.strip_prefix('_'));
+    numbers.is_some_and(|it| it.contains('_') && it.split('_').all(|it| it.parse::<u32>().is_ok()))
 }
 
 /// Cuts text into a few deltas.

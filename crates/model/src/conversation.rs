@@ -2,7 +2,9 @@
 //!
 //! Sessions store these types as JSON, so a field may be added with a default but never renamed.
 
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use crate::Usage;
@@ -41,6 +43,11 @@ pub enum Message {
     Results(Vec<ToolResult>),
 }
 
+/// How many messages two conversations start with alike.
+pub(crate) fn alike(one: &[Message], other: &[Message]) -> usize {
+    one.iter().zip(other).take_while(|(one, other)| one == other).count()
+}
+
 /// What the model said, and what it wants run.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -71,12 +78,38 @@ pub enum Stop {
 }
 
 /// A reply in its provider's own form, with the signed reasoning that must go back unchanged.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Native {
-    /// The API and model that made it. Any other gets only the text and the calls.
-    pub origin: String,
-    /// Its messages, blocks or items.
-    pub items: Vec<Value>,
+// Shared, so that a copy is told from a changed one by its address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Native(Arc<Form>);
+
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+struct Form {
+    origin: String,
+    items: Vec<Value>,
+}
+
+impl Native {
+    pub(crate) fn new(origin: String, items: Vec<Value>) -> Self {
+        Self(Arc::new(Form { origin, items }))
+    }
+
+    /// Its messages, blocks or parts, if this provider and model made them.
+    pub(crate) fn items(&self, origin: &str) -> Option<&[Value]> {
+        (self.0.origin == origin).then_some(&self.0.items)
+    }
+}
+
+impl Serialize for Native {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Native {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Form::deserialize(deserializer).map(|form| Self(Arc::new(form)))
+    }
 }
 
 /// The model's wish to run a tool.
@@ -96,6 +129,13 @@ impl ToolCall {
         format!("call_{:016x}", fastrand::u64(..))
     }
 
+    /// The name, in the characters that every API takes. The model may have made it up.
+    pub(crate) fn sound_name(&self) -> String {
+        let sound = |it: char| if it.is_ascii_alphanumeric() || it == '-' { it } else { '_' };
+        let name: String = self.name.chars().map(sound).take(64).collect();
+        if name.is_empty() { "unnamed".into() } else { name }
+    }
+
     /// The arguments if they are a JSON object, else an empty one. Servers parse the calls that
     /// are sent back, and refuse the whole request over a broken one.
     pub(crate) fn sound_arguments(&self) -> Value {
@@ -113,4 +153,21 @@ pub struct ToolResult {
     /// Whether the tool could not do as it was asked.
     #[serde(default)]
     pub is_error: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stored_reply_opens_whatever_fields_it_lacks_or_has_gained() {
+        let native = json!({"origin": "a b", "items": [{"signature": "s"}]});
+        let stored = json!({"reply": {"text": "hi", "native": native, "mood": "good"}});
+        let message: Message = serde_json::from_value(stored).unwrap();
+        let again = serde_json::to_value(&message).unwrap();
+        assert_eq!((&again["reply"]["text"], &again["reply"]["native"]), (&json!("hi"), &native));
+        assert_eq!(serde_json::from_value::<Message>(again).unwrap(), message);
+    }
 }

@@ -2,33 +2,43 @@
 
 mod anthropic;
 mod chat;
-mod chat_calls;
+mod gemini;
+mod ollama;
 mod responses;
 
-use std::fmt::Debug;
+use std::{
+    collections::HashSet,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-pub(crate) use self::{anthropic::Anthropic, chat::Chat, responses::Responses};
-use crate::{Reply, Request, ToolResult, Watch, failure::Failure, server::Endpoint};
+pub(crate) use self::chat::Dialect;
+use crate::{
+    Reply, Request, ToolCall, ToolSpec, Watch, exchange::Exchange, failure::Failure, knobs::Knobs,
+    provider::Api, schema,
+};
 
-/// One API.
-pub(crate) trait Format: Debug + Sync {
-    /// What follows the base URL.
-    fn path(&self) -> &'static [&'static str];
+/// One API's JSON.
+pub(crate) trait Format: Sync {
+    /// A request, but for the conversation.
+    fn settings(&self, knobs: &Knobs, request: &Request<'_>) -> Value;
 
-    /// A header that carries the key, besides `Authorization`.
-    fn key_header(&self) -> Option<&'static str> {
+    /// The field that holds the conversation.
+    fn list_name(&self) -> &'static str {
+        "messages"
+    }
+
+    /// The system prompt, if it goes first in that list.
+    fn system_item(&self, _system: &str) -> Option<Value> {
         None
     }
 
-    /// Its own headers.
-    fn headers(&self) -> &'static [(&'static str, &'static str)] {
-        &[]
-    }
+    /// One exchange, as items of that list.
+    fn items(&self, exchange: &Exchange<'_>, knobs: &Knobs) -> Vec<Value>;
 
-    /// A request for a streamed reply.
-    fn body(&self, endpoint: &Endpoint, request: &Request<'_>) -> Value;
+    /// Asks that all up to this last item be cached, where that must be asked for.
+    fn mark_for_cache(&self, _item: &mut Value) {}
 
     /// Starts to read a reply.
     fn reader(&self) -> Box<dyn Reader>;
@@ -36,7 +46,7 @@ pub(crate) trait Format: Debug + Sync {
 
 /// Puts one reply together. It passes over what it does not know, since APIs grow.
 pub(crate) trait Reader: Send {
-    /// Takes an event that is not an error.
+    /// Takes an event that is not an error, or a whole reply that was not streamed.
     fn read(&mut self, event: &Value, watch: &Watch<'_>) -> Result<(), Failure>;
 
     /// Takes the `[DONE]` that ends some streams.
@@ -49,25 +59,81 @@ pub(crate) trait Reader: Send {
     fn finish(self: Box<Self>, origin: String) -> Option<Reply>;
 }
 
-/// The reply in the form that this endpoint gave it, if it did.
-fn native(reply: &Reply, endpoint: &Endpoint) -> Option<Vec<Value>> {
-    let native = reply.native.as_ref().filter(|native| native.origin == endpoint.origin())?;
-    Some(native.items.clone())
+impl Api {
+    pub(crate) fn format(self) -> &'static dyn Format {
+        match self {
+            Self::Anthropic => &anthropic::Anthropic,
+            Self::Responses | Self::Azure => &responses::Responses,
+            Self::Chat(Dialect::Common) => &Dialect::Common,
+            Self::Chat(Dialect::OpenAi) => &Dialect::OpenAi,
+            Self::Chat(Dialect::OpenRouter) => &Dialect::OpenRouter,
+            Self::Chat(Dialect::Vercel) => &Dialect::Vercel,
+            Self::Gemini => &gemini::Gemini,
+            Self::Ollama => &ollama::Ollama,
+        }
+    }
 }
 
-/// Some servers refuse an empty result.
-fn result_text(result: &ToolResult) -> &str {
-    if result.text.trim().is_empty() { "(no output)" } else { &result.text }
+/// Lets each call of a reply through once, with an id of its own.
+#[derive(Default)]
+struct Distinct {
+    calls: HashSet<[String; 3]>,
+    ids: HashSet<String>,
+}
+
+impl Distinct {
+    /// Nothing for a call that the server has sent before, id and all.
+    fn admit(&mut self, id: &str, name: &str, arguments: String) -> Option<ToolCall> {
+        if !id.is_empty() && !self.calls.insert([id.into(), name.into(), arguments.clone()]) {
+            return None;
+        }
+        let is_own = !id.is_empty() && self.ids.insert(id.into());
+        let id = if is_own { id.into() } else { ToolCall::random_id() };
+        Some(ToolCall {
+            id,
+            name: if name.is_empty() { "unnamed" } else { name }.into(),
+            arguments,
+        })
+    }
+}
+
+/// A tool's name and description, with its schema in the field that the API has for it.
+fn declaration(tool: &ToolSpec, schema_field: &str) -> Value {
+    let mut declaration = json!({"name": tool.name, "description": tool.description});
+    declaration[schema_field] = schema::fit(&tool.parameters);
+    declaration
+}
+
+/// Sets a field, unless there is nothing to put in it: some servers refuse a null or an empty list.
+fn set(object: &mut Value, name: &str, value: impl Into<Value>) {
+    match value.into() {
+        Value::Null => {}
+        Value::Array(items) if items.is_empty() => {}
+        Value::String(text) if text.trim().is_empty() => {}
+        value => object[name] = value,
+    }
+}
+
+/// Sends requests that start alike to the same cache at OpenAI.
+fn cache_key(request: &Request<'_>) -> String {
+    let mut hasher = DefaultHasher::new();
+    request.system.hash(&mut hasher);
+    format!("sandbar-{:016x}", hasher.finish())
 }
 
 /// A string's text, and nothing for any other value.
-fn string(value: &Value) -> &str {
+pub(crate) fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
 /// An array's items, and none for any other value.
-fn list(value: &Value) -> &[Value] {
+pub(crate) fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A number of tokens, and none for any other value.
+fn count(value: &Value) -> u64 {
+    value.as_u64().unwrap_or(0)
 }
 
 /// Adds to the string in `slot`, making one if there is none.
@@ -87,11 +153,14 @@ pub(crate) fn arguments_text(arguments: &Value) -> String {
     }
 }
 
+/// The reply that these events make, and its native form.
 #[cfg(test)]
-fn read_all(format: &dyn Format, events: &[Value]) -> Option<Reply> {
+fn read_all(format: &dyn Format, events: &[Value]) -> Option<(Reply, Option<Vec<Value>>)> {
     let mut reader = format.reader();
     for event in events {
         reader.read(event, &|_| ()).unwrap();
     }
-    reader.finish(String::new())
+    let reply = reader.finish(String::new())?;
+    let items = reply.native.as_ref().and_then(|native| native.items("")).map(Vec::from);
+    Some((reply, items))
 }

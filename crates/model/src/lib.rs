@@ -3,15 +3,24 @@
 //! A [`Model`] takes a conversation and returns the next [`Reply`]. [`Providers::open`] gives one
 //! that streams from a server, and [`Replay`] one that reads a file.
 
+mod address;
+mod body;
 mod catalog;
 mod conversation;
+mod discovery;
+mod endpoint;
+mod exchange;
 mod failure;
+mod fenced;
 mod format;
+mod http;
 mod keys;
+mod knobs;
 mod private_file;
 mod provider;
 mod providers;
 mod replay;
+mod schema;
 mod server;
 mod spec;
 mod usage;
@@ -21,7 +30,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use sandbar_core::Result;
 
-pub use catalog::{Facts, Listing};
+pub use catalog::{Catalog, Facts, Listing, Offer};
 pub use conversation::*;
 pub use keys::{Key, KeySource};
 pub use provider::Provider;

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use sandbar_core::{Error, ErrorKind, Result};
 
-use crate::format::{Anthropic, Chat, Format, Responses};
+use crate::format::Dialect;
 
 /// A company or a program that serves models.
 #[derive(Clone, Copy, Debug)]
@@ -21,8 +21,25 @@ pub struct Provider {
     pub base_url: Option<&'static str>,
     /// The model that is asked when none is named.
     pub default_model: Option<&'static str>,
-    pub(crate) format: &'static dyn Format,
+    pub(crate) api: Api,
+    /// The variable by which its own clients are given another server.
+    pub(crate) url_variable: Option<&'static str>,
+    /// How the ids of its models start, if no other's do.
     pub(crate) model_prefix: Option<&'static str>,
+    /// Its name in the public catalog.
+    pub(crate) listed_as: Option<&'static str>,
+}
+
+/// What a server speaks: its routes, its headers and its wire format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Api {
+    Anthropic,
+    Responses,
+    /// Responses, at other paths.
+    Azure,
+    Chat(Dialect),
+    Gemini,
+    Ollama,
 }
 
 impl Provider {
@@ -33,9 +50,25 @@ impl Provider {
         key_variable: "SANDBAR_API_KEY",
         needs_key: false,
         base_url: None,
+        // A server that has one model takes any name for it.
         default_model: Some("default"),
-        format: &Chat,
+        api: Api::Chat(Dialect::Common),
+        url_variable: None,
         model_prefix: None,
+        listed_as: None,
+    };
+
+    const OPENAI: Self = Self {
+        name: "openai",
+        title: "OpenAI",
+        key_variable: "OPENAI_API_KEY",
+        needs_key: true,
+        base_url: Some("https://api.openai.com/v1"),
+        default_model: Some("gpt-6.2-sol"),
+        api: Api::Responses,
+        url_variable: Some("OPENAI_BASE_URL"),
+        model_prefix: Some("gpt-"),
+        listed_as: Some("openai"),
     };
 
     /// Every provider. With none named, the first one that has a key is used.
@@ -43,25 +76,90 @@ impl Provider {
         Self {
             name: "anthropic",
             title: "Anthropic",
-            needs_key: true,
-            format: &Anthropic,
-            base_url: Some("https://api.anthropic.com"),
             key_variable: "ANTHROPIC_API_KEY",
+            needs_key: true,
+            base_url: Some("https://api.anthropic.com"),
             default_model: Some("claude-opus-5-6"),
+            api: Api::Anthropic,
+            url_variable: Some("ANTHROPIC_BASE_URL"),
             model_prefix: Some("claude-"),
+            listed_as: Some("anthropic"),
+        },
+        Self::OPENAI,
+        Self {
+            name: "gemini",
+            title: "Google Gemini",
+            key_variable: "GEMINI_API_KEY",
+            needs_key: true,
+            base_url: Some("https://generativelanguage.googleapis.com"),
+            default_model: Some("gemini-4-hydrogen"),
+            api: Api::Gemini,
+            url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
+            model_prefix: Some("gemini-"),
+            listed_as: Some("google"),
         },
         Self {
-            name: "openai",
-            title: "OpenAI",
+            name: "openrouter",
+            title: "OpenRouter",
+            key_variable: "OPENROUTER_API_KEY",
             needs_key: true,
-            format: &Responses,
-            base_url: Some("https://api.openai.com/v1"),
-            key_variable: "OPENAI_API_KEY",
-            default_model: Some("gpt-6.2-sol"),
-            model_prefix: Some("gpt-"),
+            base_url: Some("https://openrouter.ai/api/v1"),
+            default_model: Some("openai/gpt-6.2-sol"),
+            api: Api::Chat(Dialect::OpenRouter),
+            listed_as: Some("openrouter"),
+            ..Self::COMPATIBLE
+        },
+        Self {
+            name: "vercel",
+            title: "Vercel AI Gateway",
+            key_variable: "AI_GATEWAY_API_KEY",
+            needs_key: true,
+            base_url: Some("https://ai-gateway.vercel.sh/v1"),
+            default_model: None,
+            api: Api::Chat(Dialect::Vercel),
+            listed_as: Some("vercel"),
+            ..Self::COMPATIBLE
+        },
+        Self {
+            name: "ollama",
+            title: "Ollama",
+            key_variable: "OLLAMA_API_KEY",
+            base_url: Some("http://127.0.0.1:11434"),
+            default_model: None,
+            api: Api::Ollama,
+            url_variable: Some("OLLAMA_HOST"),
+            ..Self::COMPATIBLE
+        },
+        Self {
+            name: "azure",
+            title: "Azure OpenAI",
+            key_variable: "AZURE_OPENAI_API_KEY",
+            needs_key: true,
+            default_model: None,
+            api: Api::Azure,
+            url_variable: Some("AZURE_OPENAI_ENDPOINT"),
+            listed_as: Some("azure"),
+            ..Self::COMPATIBLE
+        },
+        Self {
+            name: "openai-chat",
+            title: "OpenAI, by Chat Completions",
+            api: Api::Chat(Dialect::OpenAi),
+            ..Self::OPENAI
         },
         Self::COMPATIBLE,
     ];
+
+    /// Whether the catalog lists its models, and under no earlier provider.
+    pub fn has_own_listing(self) -> bool {
+        self.listed_as.is_some() && self.account() == self.name
+    }
+
+    /// Whose key it uses. Both ways to OpenAI share one.
+    pub(crate) fn account(self) -> &'static str {
+        let first = Self::ALL.iter().find(|it| it.key_variable == self.key_variable);
+        first.map_or(self.name, |first| first.name)
+    }
 }
 
 impl PartialEq for Provider {

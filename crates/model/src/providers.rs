@@ -1,82 +1,108 @@
 //! The providers as this user has them set up: their keys, their models, and the way to each.
 
-use std::{path::Path, time::Duration};
+use std::{env, path::Path, time::Duration};
 
-use reqwest::Url;
-use sandbar_core::{ErrorKind, Result};
+use sandbar_core::{Error, ErrorKind, Result};
 
 use crate::{
-    Key, KeySource, Listing, Model, ModelSpec, Provider,
+    Catalog, Key, KeySource, Listing, Model, ModelSpec, Provider, ToolCalls,
+    address::{self, Address, Route},
+    discovery,
+    endpoint::Endpoint,
+    fenced::Fenced,
     keys::KeyFile,
-    server::{Endpoint, Server},
+    provider::Api,
+    server::Server,
 };
 
 /// Opens models, and keeps keys and the catalog. Making one reads nothing.
 #[derive(Clone, Debug)]
 pub struct Providers {
     keys: KeyFile,
+    catalog: Catalog,
+}
+
+/// A provider, at the server that the user chose.
+struct Place {
+    provider: Provider,
+    address: Address,
+    /// Whether that is the provider's usual server.
+    is_usual: bool,
 }
 
 impl Providers {
     /// Keys are stored in `config`, and the catalog in `cache`.
-    pub fn new(config: &Path, _cache: &Path) -> Self {
-        Self { keys: KeyFile::new(config) }
+    pub fn new(config: &Path, cache: &Path) -> Self {
+        Self { keys: KeyFile::new(config), catalog: Catalog::new(cache) }
     }
 
     /// The model, which connects in the background. Call it in a runtime.
     pub fn open(&self, spec: &ModelSpec) -> Result<Box<dyn Model>> {
-        let (provider, url) = self.place(spec)?;
-        let key = self.key(provider, &url)?.map(|(key, _)| key.reveal().to_owned());
-        if provider.needs_key && key.is_none() && spec.base_url.is_none() {
-            return Err(ErrorKind::Usage
-                .error(format!("there is no key for {}", provider.name))
-                .hint(format!("set {}", provider.key_variable)));
+        let place = self.place(spec)?;
+        let (provider, key) = (place.provider, self.key_for_use(&place)?);
+        let named = spec.model.as_deref().map(str::trim).filter(|model| !model.is_empty());
+        let mut model = named.or(provider.default_model).ok_or_else(|| {
+            let name = provider.name;
+            ErrorKind::Usage.error(format!("{name} has no default model")).hint(format!(
+                "name one with --model; to list them: sandbar models --provider {name}"
+            ))
+        })?;
+        if provider.api == Api::Gemini {
+            model = model.trim_start_matches("models/");
         }
-        Ok(Box::new(Server::new(Endpoint {
-            format: provider.format,
-            provider: provider.name,
-            context_window: spec.context_window,
-            url,
-            key,
-            key_variable: provider.key_variable,
-            model: spec.model.as_deref().or(provider.default_model).unwrap_or_default().into(),
-            max_tokens: spec.max_tokens,
-            stall_timeout: spec.stall_timeout.unwrap_or(Duration::from_secs(300)),
-        })?))
+        let entry = self.catalog.entry(provider, model).unwrap_or_default();
+        let server = Box::new(Server::new(place.endpoint(spec, key)?, model, spec, entry));
+        Ok(match spec.tool_calls {
+            ToolCalls::Native => server,
+            ToolCalls::Fenced => Box::new(Fenced::new(server)),
+        })
     }
 
     /// Whether [`Self::open`] has a provider to turn to, and any key that it needs.
     pub fn is_set_up(&self, spec: &ModelSpec) -> bool {
-        self.place(spec).is_ok_and(|(provider, url)| {
-            !provider.needs_key
-                || spec.base_url.is_some()
-                || matches!(self.key(provider, &url), Ok(Some(_)))
-        })
+        self.place(spec).and_then(|place| self.key_for_use(&place)).is_ok()
     }
 
     /// Every provider, and where its key is if it has one.
     pub fn list(&self) -> Result<Vec<(Provider, Option<KeySource>)>> {
         let with_source = |&provider: &Provider| {
-            let Some(base) = provider.base_url else { return Ok((provider, None)) };
-            Ok((provider, self.key(provider, &url(base, &[])?)?.map(|(_, source)| source)))
+            let Ok(place) = Place::new(provider, &ModelSpec::default()) else {
+                let name = provider.key_variable;
+                return Ok((provider, variable(name).map(|_| KeySource::Variable(name))));
+            };
+            Ok((provider, self.key(&place)?.map(|(_, source)| source)))
         };
         Provider::ALL.iter().map(with_source).collect()
     }
 
-    /// The models of the spec's provider.
-    pub async fn models(&self, _spec: &ModelSpec) -> Result<Vec<Listing>> {
-        Err(ErrorKind::Unsupported.error("this is not built yet"))
+    /// Asks the spec's server for its models. The catalog fills in what that does not tell.
+    pub async fn models(&self, spec: &ModelSpec) -> Result<Vec<Listing>> {
+        let place = self.place(spec)?;
+        let (known, key) = (self.catalog.offers(&[place.provider]), self.key(&place)?);
+        let mut models = discovery::models(&place.endpoint(spec, key.map(|it| it.0))?).await?;
+        for Listing { id, facts } in &mut models {
+            let Some(known) = known.iter().find(|it| it.model.id == *id) else { continue };
+            facts.context_window = facts.context_window.or(known.model.facts.context_window);
+            facts.max_output = facts.max_output.or(known.model.facts.max_output);
+            facts.price = facts.price.or(known.model.facts.price);
+        }
+        Ok(models)
     }
 
-    /// Asks the spec's server whether it takes this key, at no cost.
-    pub async fn try_key(&self, _spec: &ModelSpec, _key: &Key) -> Result<()> {
-        Err(ErrorKind::Unsupported.error("this is not built yet"))
+    /// Asks the spec's server whether it takes this key, at no cost. If it does not, the error is
+    /// of the kind [`ErrorKind::Denied`].
+    pub async fn try_key(&self, spec: &ModelSpec, key: &Key) -> Result<()> {
+        let endpoint = self.place(spec)?.endpoint(spec, Some(key.clone()))?;
+        endpoint.look_up(Route::KeyCheck).await.map(drop).map_err(|error| match error.kind {
+            ErrorKind::Denied => error.hint("copy the key again"),
+            _ => error,
+        })
     }
 
     /// Stores a key for the spec's provider and server, or with `None` forgets it.
     pub fn store_key(&self, spec: &ModelSpec, key: Option<&Key>) -> Result<()> {
-        let (provider, url) = self.place(spec)?;
-        self.keys.set(provider.name, &url.origin().ascii_serialization(), key)
+        let place = self.place(spec)?;
+        self.keys.set(place.provider.account(), &place.address.origin(), key)
     }
 
     /// The file that holds the stored keys.
@@ -84,51 +110,93 @@ impl Providers {
         self.keys.path()
     }
 
-    fn key(&self, provider: Provider, url: &Url) -> Result<Option<(Key, KeySource)>> {
-        if let Some(text) =
-            std::env::var(provider.key_variable).ok().filter(|it| !it.trim().is_empty())
-        {
-            return Ok(Some((text.parse()?, KeySource::Variable(provider.key_variable))));
+    /// The cached catalog.
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// Whether the catalog knows what the spec's server offers. If not, only that server does.
+    pub fn is_in_catalog(&self, spec: &ModelSpec) -> bool {
+        spec.base_url.is_none() && spec.provider.is_none_or(|it| it.listed_as.is_some())
+    }
+
+    fn key(&self, place: &Place) -> Result<Option<(Key, KeySource)>> {
+        let name = place.provider.key_variable;
+        if let Some(text) = variable(name) {
+            let named = |error: Error| Error { message: format!("{name}: {error}"), ..error };
+            return Ok(Some((text.parse().map_err(named)?, KeySource::Variable(name))));
         }
-        let stored = self.keys.get(provider.name, &url.origin().ascii_serialization())?;
+        let stored = self.keys.get(place.provider.account(), &place.address.origin())?;
         Ok(stored.map(|key| (key, KeySource::Stored)))
     }
 
-    fn place(&self, spec: &ModelSpec) -> Result<(Provider, Url)> {
-        let provider = match (spec.provider, &spec.base_url) {
-            (Some(provider), _) => provider,
-            (None, Some(_)) => Provider::COMPATIBLE,
-            (None, None) => self.likely(spec.model.as_deref().unwrap_or_default())?,
-        };
-        let base = spec.base_url.as_deref().or(provider.base_url).unwrap_or_default();
-        Ok((provider, url(base, provider.format.path())?))
+    /// A server in place of the usual one may need no key.
+    fn key_for_use(&self, place: &Place) -> Result<Option<Key>> {
+        let Provider { name, key_variable, needs_key, .. } = place.provider;
+        match self.key(place)? {
+            None if needs_key && place.is_usual => Err(ErrorKind::Usage
+                .error(format!("there is no key for {name}"))
+                .hint(format!("set {key_variable}"))),
+            found => Ok(found.map(|(key, _)| key)),
+        }
     }
 
-    fn likely(&self, model: &str) -> Result<Provider> {
-        let all = self.list()?;
-        let by_model =
-            all.iter().find(|(it, _)| it.model_prefix.is_some_and(|it| model.starts_with(it)));
-        let found = by_model.or_else(|| all.iter().find(|(_, key)| key.is_some()));
-        found.map(|(provider, _)| *provider).ok_or_else(|| {
-            ErrorKind::Usage.error("there is no model to ask").hint(
-                "set ANTHROPIC_API_KEY or OPENAI_API_KEY, give a Chat Completions server with --base-url, or use --replay FILE"
-            )
-        })
+    fn place(&self, spec: &ModelSpec) -> Result<Place> {
+        match (spec.provider, &spec.base_url) {
+            (Some(provider), _) => Place::new(provider, spec),
+            (None, Some(_)) => Place::new(Provider::COMPATIBLE, spec),
+            (None, None) => self.likely(spec),
+        }
+    }
+
+    /// The provider that the model's id points to, or else the first that has a key.
+    fn likely(&self, spec: &ModelSpec) -> Result<Place> {
+        let model = spec.model.as_deref().unwrap_or_default();
+        let makes_it = |it: &&Provider| it.model_prefix.is_some_and(|it| model.starts_with(it));
+        if let Some(&provider) = Provider::ALL.iter().find(makes_it) {
+            return Place::new(provider, spec);
+        }
+        // An id such as `maker/model` is a gateway's.
+        let mut providers = Provider::ALL.to_vec();
+        providers.sort_by_key(|it| model.contains('/') && it.model_prefix.is_some());
+        for provider in providers.into_iter().filter(|&it| base_url(it).is_some()) {
+            let place = Place::new(provider, spec)?;
+            if self.key(&place)?.is_some() {
+                return Ok(place);
+            }
+        }
+        Err(ErrorKind::Usage.error("there is no model to ask").hint(
+            "set a key such as ANTHROPIC_API_KEY or OPENAI_API_KEY, use --provider ollama, give a \
+             Chat Completions server with --base-url, or use --replay FILE",
+        ))
     }
 }
 
-/// Puts `path` after `base`, leaving out whatever part of it `base` already ends with.
-fn url(base: &str, path: &[&str]) -> Result<Url> {
-    let parsed =
-        Url::parse(base.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = parsed.ok_or_else(|| {
-        ErrorKind::Usage
-            .error(format!("{base:?} is not an http or https address"))
-            .hint("give --base-url in full, such as http://localhost:11434/v1")
-    })?;
-    let given: Vec<_> = url.path().split('/').filter(|part| !part.is_empty()).collect();
-    let present = (0..=path.len()).rfind(|&count| given.ends_with(&path[..count])).unwrap_or(0);
-    let whole = [&given, &path[present..]].concat().join("/");
-    url.set_path(&whole);
-    Ok(url)
+impl Place {
+    fn new(provider: Provider, spec: &ModelSpec) -> Result<Self> {
+        let base = spec.base_url.clone().or_else(|| base_url(provider)).ok_or_else(|| {
+            let error = ErrorKind::Usage.error(format!("{} needs an address", provider.name));
+            error.hint("give it with --base-url")
+        })?;
+        let address = Address::new(provider.api, &base, spec.api_version.clone())?;
+        let is_usual = spec.base_url.is_none() && provider.base_url == Some(&base);
+        Ok(Self { provider, address, is_usual })
+    }
+
+    fn endpoint(self, spec: &ModelSpec, key: Option<Key>) -> Result<Endpoint> {
+        // Without a stream, the server is silent until the whole reply is made.
+        let patience = Duration::from_secs(if spec.no_stream { 900 } else { 300 });
+        Endpoint::new(self.provider, self.address, key, spec.stall_timeout.unwrap_or(patience))
+    }
+}
+
+fn base_url(provider: Provider) -> Option<String> {
+    match provider.url_variable.and_then(variable) {
+        Some(host) if provider.api == Api::Ollama => Some(address::ollama_host(host.trim())),
+        given => given.or(provider.base_url.map(Into::into)),
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|text| !text.trim().is_empty())
 }

@@ -1,263 +1,223 @@
-//! A model behind HTTP: the request, its stream of events, and a bounded number of retries.
+//! A model behind HTTP: the request, and a bounded number of further tries.
 
 use std::{
-    io,
-    net::IpAddr,
-    pin::pin,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use async_trait::async_trait;
-use futures::{
-    FutureExt, StreamExt, TryStreamExt,
-    future::{BoxFuture, Shared},
-};
-use reqwest::{
-    Client, Response, Url,
-    header::{CONTENT_TYPE, HeaderMap, HeaderValue},
-    redirect,
-};
-use sandbar_core::{Error, ErrorKind, Result, text};
-use serde_json::Value;
-use sse_stream::SseByteStream;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use reqwest::{Method, RequestBuilder};
+use sandbar_core::{ErrorKind, Result};
+use tokio::task::JoinHandle;
 
 use crate::{
-    Model, Progress, Reply, Request, Watch,
+    Facts, Model, ModelSpec, Progress, Reply, Request, Usage, Watch,
+    address::Route,
+    body::Encoder,
+    catalog::Entry,
+    discovery::{self, Told},
+    endpoint::{Endpoint, MAX_DELAY},
     failure::Failure,
-    format::{Format, Reader},
+    format::Dialect,
+    http,
+    knobs::Knobs,
+    provider::Api,
 };
 
 const MAX_ATTEMPTS: u32 = 5;
 const FIRST_DELAY: Duration = Duration::from_millis(500);
-/// A server that asks for a longer wait than this gets an error, not a silent hour.
-const MAX_DELAY: Duration = Duration::from_secs(60);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// Several times the stream of the longest reply that any model gives.
-const MAX_BODY: usize = 256 << 20;
-const MAX_REASON: usize = 500;
-
-/// Where to ask, and for which model.
-pub(crate) struct Endpoint {
-    pub format: &'static dyn Format,
-    pub provider: &'static str,
-    pub context_window: Option<u64>,
-    pub url: Url,
-    pub key: Option<String>,
-    pub key_variable: &'static str,
-    pub model: String,
-    pub max_tokens: Option<u32>,
-    pub stall_timeout: Duration,
-}
-
-impl Endpoint {
-    /// What a reply's native form is good for.
-    pub fn origin(&self) -> String {
-        format!("{} {}", self.format.path().join("/"), self.model)
-    }
-}
+/// Ollama's own default is too small for an agent, and a model's whole window may not fit in memory.
+const OLLAMA_WINDOW: u64 = 32_768;
+/// How long the second request waits for a nearby server to tell its window.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// About right for prose, and generous for code.
+const BYTES_A_TOKEN: u64 = 4;
 
 pub(crate) struct Server {
-    endpoint: Endpoint,
-    headers: HeaderMap,
-    client: Shared<BoxFuture<'static, Result<Client>>>,
+    endpoint: Arc<Endpoint>,
+    model: String,
+    stream: bool,
+    /// What the catalog says.
+    entry: Entry,
+    /// The window that the user chose, or that the server is told to use.
+    window: Option<u64>,
+    told: Arc<OnceLock<Told>>,
+    learning: Mutex<Option<JoinHandle<()>>>,
+    encoder: Mutex<Encoder>,
     reached: AtomicBool,
+    replied: AtomicBool,
 }
 
 impl Server {
-    pub fn new(endpoint: Endpoint) -> Result<Self> {
-        let mut headers = HeaderMap::new();
-        for &(name, value) in
-            [("content-type", "application/json")].iter().chain(endpoint.format.headers())
-        {
-            headers.insert(name, HeaderValue::from_static(value));
-        }
-        let bearer = endpoint.key.as_ref().map(|key| ("authorization", format!("Bearer {key}")));
-        for (name, value) in
-            bearer.into_iter().chain(endpoint.format.key_header().zip(endpoint.key.clone()))
-        {
-            let mut value = HeaderValue::try_from(value).map_err(|_| {
-                ErrorKind::Usage
-                    .error(format!("{} holds a control character", endpoint.key_variable))
-            })?;
-            value.set_sensitive(true);
-            headers.insert(name, value);
-        }
-        // Loading the system's certificates takes milliseconds, which the sandbox's start hides.
-        let (url, stall_timeout) = (endpoint.url.clone(), endpoint.stall_timeout);
-        let client = tokio::task::spawn_blocking(move || client(&url, stall_timeout));
-        let client = async { client.await.map_err(io::Error::from)? }.boxed().shared();
-        Ok(Self { endpoint, headers, client, reached: AtomicBool::new(false) })
-    }
-
-    async fn attempt(
-        &self,
-        client: &Client,
-        body: &str,
-        watch: &Watch<'_>,
-    ) -> Result<Reply, Failure> {
-        let post = client.post(self.endpoint.url.clone()).headers(self.headers.clone());
-        let response = post.body(body.to_owned()).send().await?;
-        self.reached.store(true, Ordering::Relaxed);
-        let (status, headers) = (response.status(), response.headers().clone());
-        tracing::debug!(%status, sent = body.len(), "the model's server answered");
-        if !status.is_success() {
-            let body = whole(response).await.unwrap_or_default();
-            return Err(Failure::from_status(status.as_u16(), &headers, &body));
-        }
-        let mut reader = self.endpoint.format.reader();
-        let kind =
-            headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
-        if kind.contains("json") {
-            take(&mut *reader, &whole(response).await?, watch)?;
-        } else if kind.contains("html") {
-            return Err(Failure { status: Some(404), ..Failure::lasting("it sent a web page") });
-        } else {
-            stream(response, &mut *reader, watch).await?;
-        }
-        let reply = reader.finish(self.endpoint.origin());
-        reply.ok_or_else(|| Failure::transient("its reply broke off"))
-    }
-
-    /// The failure's reason on one line, without the key, which some servers quote.
-    fn reason(&self, failure: &Failure) -> String {
-        let mut reason = match self.endpoint.key.as_deref().filter(|key| key.len() >= 8) {
-            Some(key) => failure.reason.replace(key, "[key]"),
-            None => failure.reason.clone(),
+    pub fn new(endpoint: Endpoint, model: &str, spec: &ModelSpec, entry: Entry) -> Self {
+        endpoint.warm_up();
+        let api = endpoint.address.api;
+        let window = spec.context_window.or((api == Api::Ollama).then_some(OLLAMA_WINDOW));
+        let knobs = Knobs {
+            window,
+            max_output: entry.facts.max_output,
+            completion_tokens: api == Api::Chat(Dialect::OpenAi),
+            ..Knobs::new(model, spec, &entry.levels)
         };
-        reason.truncate(reason.floor_char_boundary(MAX_REASON));
-        text::one_line(reason.split_whitespace().collect::<Vec<_>>().join(" "))
+        Self {
+            encoder: Encoder::new(api.format(), origin(&endpoint, model), knobs).into(),
+            endpoint: endpoint.into(),
+            model: model.into(),
+            stream: !spec.no_stream,
+            entry,
+            window,
+            told: Arc::default(),
+            learning: Mutex::default(),
+            reached: false.into(),
+            replied: false.into(),
+        }
     }
 
-    fn give_up(&self, failure: &Failure, attempts: u32) -> Error {
-        let Endpoint { url, key_variable, .. } = &self.endpoint;
-        // A password or a token may be in the rest of the address.
-        let place = format!("{}{}", url.origin().ascii_serialization(), url.path());
-        let what = match attempts {
-            _ if failure.unreachable => format!("cannot reach the model at {place}"),
-            1 => format!("the model at {place} failed"),
-            _ => format!("the model at {place} failed {attempts} times"),
-        };
-        let hint = match (failure.status, failure.retry_after) {
-            _ if failure.unreachable => "check the address, and that its server is up".to_owned(),
-            (Some(401 | 403), _) => format!("check the key in {key_variable}"),
-            (Some(300..=399 | 404 | 405), _) => {
-                "check --model, and --base-url, which usually ends in /v1".to_owned()
-            }
-            (_, Some(wait)) if wait > MAX_DELAY => format!("try again in {} s", wait.as_secs()),
-            _ if failure.transient => "try again later".to_owned(),
-            _ => "check --model, and the server's own message".to_owned(),
-        };
-        let kind =
-            if failure.reason.contains("too long") || failure.reason.contains("context length") {
-                ErrorKind::Limit
-            } else {
-                ErrorKind::Model
-            };
-        kind.error(format!("{what}: {}", self.reason(failure))).hint(hint)
-    }
-}
-
-#[async_trait]
-impl Model for Server {
-    fn name(&self) -> &str {
-        &self.endpoint.model
-    }
-
-    fn provider(&self) -> &str {
-        self.endpoint.provider
-    }
-
-    fn facts(&self) -> crate::Facts {
-        crate::Facts { context_window: self.endpoint.context_window, ..Default::default() }
-    }
-
-    async fn reply(&self, request: &Request<'_>, watch: &Watch<'_>) -> Result<Reply> {
-        let body = self.endpoint.format.body(&self.endpoint, request).to_string();
-        let client = self.client.clone().await?;
+    async fn ask(&self, request: &Request<'_>, watch: &Watch<'_>) -> Result<Reply> {
+        let mut body = Bytes::from(self.encoder.lock().encode(request));
+        self.check_fits(&body)?;
+        let route = Route::Reply { model: &self.model, stream: self.stream };
         let mut attempts = 0;
         loop {
-            let failure = match self.attempt(&client, &body, watch).await {
+            tracing::debug!(bytes = body.len(), "asking the model");
+            let post = self.endpoint.request(Method::POST, route).await?.body(body.clone());
+            let failure = match self.attempt(post, watch).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
+            if let Some(amended) = self.give_way(request, &body, &failure, watch) {
+                body = amended.into();
+                continue;
+            }
             let backoff = (FIRST_DELAY * (1 << attempts)).mul_f32(1.0 - fastrand::f32() / 4.0);
             let delay = failure.retry_after.unwrap_or(backoff);
             attempts += 1;
             // A server that has never answered is a wrong address more often than an outage.
             let never_up = failure.unreachable && !self.reached.load(Ordering::Relaxed);
             if !failure.transient || never_up || attempts == MAX_ATTEMPTS || delay > MAX_DELAY {
-                return Err(self.give_up(&failure, attempts));
+                return Err(self.endpoint.explain(&failure, route, attempts));
             }
-            watch(Progress::Retry { reason: &self.reason(&failure), delay });
+            watch(Progress::Retry { reason: &self.endpoint.reason(&failure), delay });
             tokio::time::sleep(delay).await;
         }
     }
-}
 
-fn client(url: &Url, stall_timeout: Duration) -> Result<Client> {
-    let mut builder = Client::builder()
-        .user_agent(concat!("sandbar/", env!("CARGO_PKG_VERSION")))
-        // The conversation goes to the address that the user gave, and to no other.
-        .redirect(redirect::Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT)
-        .read_timeout(stall_timeout);
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()) {
-        builder = builder.no_proxy();
-        if url.scheme() == "http" {
-            builder = builder.tls_certs_only([]);
+    /// A body without what the server has refused. The user hears of it if they had asked for that.
+    fn give_way(
+        &self,
+        request: &Request<'_>,
+        refused: &[u8],
+        failure: &Failure,
+        watch: &Watch<'_>,
+    ) -> Option<Vec<u8>> {
+        let mut encoder = self.encoder.lock();
+        let before = encoder.knobs.choices();
+        let body = encoder.amend(request, refused, &failure.complaint()?)?;
+        let (thinking, temperature) = encoder.knobs.choices();
+        drop(encoder);
+        let said = self.endpoint.reason(failure);
+        tracing::debug!(said, "the request was refused, and is amended");
+        let reason = match thinking {
+            _ if temperature != before.1 => "--temperature is left out".into(),
+            _ if thinking == before.0 => return Some(body),
+            Some(level) => format!("--thinking is now {}", level.name()),
+            None => "--thinking is left out".into(),
+        };
+        watch(Progress::Retry {
+            reason: &format!("{reason}, after {said}"),
+            delay: Duration::ZERO,
+        });
+        Some(body)
+    }
+
+    async fn attempt(&self, post: RequestBuilder, watch: &Watch<'_>) -> Result<Reply, Failure> {
+        let response = post.send().await?;
+        self.reached.store(true, Ordering::Relaxed);
+        tracing::debug!(status = %response.status(), "the model's server answered");
+        let mut reader = self.endpoint.address.api.format().reader();
+        http::read_reply(response, &mut *reader, watch).await?;
+        let reply = reader.finish(origin(&self.endpoint, &self.model));
+        reply.ok_or_else(|| Failure::transient("its reply broke off"))
+    }
+
+    /// Asks the server for the window once it has been asked for a reply: that request is not held
+    /// up, and a server that loads models on demand now has this one.
+    fn start_learning(&self) {
+        if self.replied.swap(true, Ordering::Relaxed) || self.entry.facts.context_window.is_some() {
+            return;
+        }
+        let (endpoint, model, told) =
+            (self.endpoint.clone(), self.model.clone(), self.told.clone());
+        let task = tokio::spawn(async move {
+            match discovery::learn(&endpoint, &model).await {
+                Ok(news) => drop(told.set(news)),
+                Err(error) => tracing::debug!(%error, "the server did not tell the model's window"),
+            }
+        });
+        *self.learning.lock() = Some(task).filter(|_| !self.endpoint.address.is_secure());
+    }
+
+    /// Refuses what the server would cut short without a word.
+    fn check_fits(&self, body: &[u8]) -> Result<()> {
+        let is_ollama = self.endpoint.address.api == Api::Ollama;
+        let cuts = is_ollama || self.told.get().is_some_and(|told| told.cuts);
+        let tokens = body.len() as u64 / BYTES_A_TOKEN;
+        match self.facts().context_window {
+            Some(window) if cuts && tokens > window => Err(ErrorKind::Limit
+                .error(format!(
+                    "the conversation is too long for the model: about {tokens} tokens, and it holds {window}"
+                ))
+                .hint(match is_ollama {
+                    true => "raise --context-window, if the model can hold more",
+                    false => "raise the server's context length; for Ollama, use --provider ollama",
+                })),
+            _ => Ok(()),
         }
     }
-    builder.build().map_err(|error| {
-        ErrorKind::Model
-            .error(format!("cannot set up HTTPS: {}", Failure::from(error).reason))
-            .hint("install the system's CA certificates, or set SSL_CERT_FILE")
-    })
 }
 
-/// The pieces of a body, up to [`MAX_BODY`].
-fn pieces(response: Response) -> impl futures::Stream<Item = Result<bytes::Bytes, Failure>> {
-    let mut length = 0;
-    response.bytes_stream().map(move |piece| {
-        let piece = piece?;
-        length += piece.len();
-        if length > MAX_BODY {
-            return Err(Failure::lasting(format!("it sent more than {} MiB", MAX_BODY >> 20)));
-        }
-        Ok(piece)
-    })
+/// What a reply's native form is good for.
+fn origin(endpoint: &Endpoint, model: &str) -> String {
+    format!("{} {model}", endpoint.provider.name)
 }
 
-async fn whole(response: Response) -> Result<String, Failure> {
-    let body: Vec<u8> = pieces(response).map_ok(Vec::from).try_concat().await?;
-    Ok(String::from_utf8_lossy(&body).into_owned())
-}
+#[async_trait]
+impl Model for Server {
+    fn name(&self) -> &str {
+        &self.model
+    }
 
-async fn stream(
-    response: Response,
-    reader: &mut dyn Reader,
-    watch: &Watch<'_>,
-) -> Result<(), Failure> {
-    let mut events = pin!(SseByteStream::new(pieces(response)));
-    while let Some(event) = events.try_next().await? {
-        let data = event.data.unwrap_or_default();
-        if data.trim() == "[DONE]" {
-            reader.done();
-        } else if !data.trim().is_empty() {
-            take(reader, &data, watch)?;
-        }
-        if reader.is_done() {
-            // Reading to the end frees the connection for the next request.
-            let _ = tokio::time::timeout(Duration::from_millis(20), events.next()).await;
-            break;
+    fn provider(&self) -> &str {
+        self.endpoint.provider.name
+    }
+
+    fn facts(&self) -> Facts {
+        let (listed, told) = (self.entry.facts, self.told.get().copied().unwrap_or_default());
+        // The user knows better than the catalog, but cannot make a server hold more.
+        let chosen = self.window.into_iter().chain(told.facts.context_window).min();
+        Facts {
+            context_window: chosen.or(listed.context_window),
+            max_output: listed.max_output.or(told.facts.max_output),
+            price: listed.price,
         }
     }
-    Ok(())
-}
 
-fn take(reader: &mut dyn Reader, data: &str, watch: &Watch<'_>) -> Result<(), Failure> {
-    let event: Value = serde_json::from_str(data)
-        .map_err(|_| Failure::transient(format!("it sent something that is not JSON: {data}")))?;
-    Failure::in_event(&event).map_or_else(|| reader.read(&event, watch), Err)
+    async fn reply(&self, request: &Request<'_>, watch: &Watch<'_>) -> Result<Reply> {
+        let learning = self.learning.lock().take();
+        if let Some(task) = learning {
+            drop(tokio::time::timeout(PATIENCE, task).await);
+        }
+        let knobs = self.encoder.lock().knobs.clone();
+        let reply = self.ask(request, watch).await;
+        // Giving way did not help, so it was not what the server wanted.
+        let reply = reply.inspect_err(|_| self.encoder.lock().restore(knobs))?;
+        self.start_learning();
+        let cost = reply.usage.cost.or_else(|| self.entry.cost(&reply.usage));
+        Ok(Reply { usage: Usage { cost, ..reply.usage }, ..reply })
+    }
 }

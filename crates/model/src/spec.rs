@@ -3,6 +3,7 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use sandbar_core::{Error, ErrorKind, Result};
+use serde::{Deserialize, Serialize};
 
 use crate::Provider;
 
@@ -23,7 +24,7 @@ pub struct ModelSpec {
     pub temperature: Option<f64>,
     /// The most tokens in one reply.
     pub max_tokens: Option<u32>,
-    /// The most tokens in a request and its reply together, whatever the catalog says.
+    /// The most tokens that the model can hold, whatever the catalog says.
     pub context_window: Option<u64>,
     /// Whether to ask for each reply in one piece.
     pub no_stream: bool,
@@ -56,7 +57,8 @@ impl fmt::Debug for ModelSpec {
 }
 
 /// How hard a model thinks. A model that lacks a level gets the nearest one that it has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[allow(missing_docs, reason = "the names say it all")]
 pub enum Thinking {
     Off,
@@ -72,6 +74,16 @@ impl Thinking {
     /// Every level, from the least to the most.
     pub const ALL: [Self; 7] =
         [Self::Off, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::Xhigh, Self::Max];
+
+    /// What OpenAI calls it, and after OpenAI most others.
+    pub(crate) fn effort(self) -> &'static str {
+        if self == Self::Off { "none" } else { self.name() }
+    }
+
+    /// The tokens that it allows, for a model that takes a number.
+    pub(crate) fn budget(self) -> u64 {
+        [0, 1024, 4096, 8192, 16_384, 24_576, 32_768][self as usize]
+    }
 
     /// What `--thinking` takes.
     pub fn name(self) -> &'static str {

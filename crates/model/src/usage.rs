@@ -83,3 +83,51 @@ pub struct Price {
     /// Put into the cache, if that has a price of its own.
     pub cache_write: Option<Cost>,
 }
+
+impl Price {
+    /// What these tokens cost, unless some are of a kind that has no known price.
+    pub(crate) fn of(&self, usage: &Usage) -> Option<Cost> {
+        let cached = usage.cached_tokens.saturating_add(usage.cache_write_tokens);
+        let parts = [
+            (usage.input_tokens.saturating_sub(cached), Some(self.input)),
+            (usage.output_tokens, Some(self.output)),
+            (usage.cached_tokens, self.cache_read),
+            (usage.cache_write_tokens, self.cache_write),
+        ];
+        let mut sum = 0;
+        for (tokens, price) in parts.into_iter().filter(|(tokens, _)| *tokens > 0) {
+            sum += u128::from(tokens) * u128::from(price?.0) / 1_000_000;
+        }
+        sum.try_into().ok().map(Cost)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cost_is_known_only_if_every_part_of_it_is() {
+        let price = Price {
+            input: 4.0.into(),
+            output: 20.0.into(),
+            cache_read: Some(0.2.into()),
+            cache_write: None,
+        };
+        let mut usage = Usage {
+            input_tokens: 1500,
+            output_tokens: 100,
+            cached_tokens: 500,
+            ..Usage::default()
+        };
+        assert_eq!(price.of(&Usage { cache_write_tokens: 1, ..usage }), None);
+
+        let unpriced = usage;
+        usage.cost = price.of(&usage);
+        let mut sum = Usage::default();
+        [usage, Usage::default(), usage].into_iter().for_each(|part| sum += part);
+        assert_eq!(sum.cost.unwrap().to_string(), "$0.0122");
+        [unpriced, usage].into_iter().for_each(|part| sum += part);
+        assert_eq!((sum.cost, sum.input_tokens), (None, 6000));
+    }
+}

@@ -41,7 +41,7 @@ pub struct ModelArgs {
     /// Ask for each reply in one piece
     #[arg(long, env = "SANDBAR_NO_STREAM", value_parser = BoolishValueParser::new())]
     no_stream: bool,
-    /// Ask again when the server has been silent for this long [default: 300]
+    /// Ask again when the server has been silent for this long [default: 300, or 900 with --no-stream]
     #[arg(long, value_name = "SECS", env = "SANDBAR_STALL_TIMEOUT", value_parser = choice::seconds)]
     stall_timeout: Option<Duration>,
 }

@@ -1,84 +1,101 @@
 //! Anthropic's Messages API.
 
-use std::collections::BTreeMap;
+mod events;
 
 use serde_json::{Value, json};
 
-use super::{Format, Reader, append, native, result_text, string};
-use crate::{
-    Message, Native, Progress, Reply, Request, Stop, ToolCall, Usage, Watch, failure::Failure,
-    server::Endpoint,
-};
+use super::{Format, Reader, declaration, set};
+use crate::{Request, Thinking, ToolCall, exchange::Exchange, knobs::Knobs};
 
-/// The API demands a limit. Every current model takes this one.
-const MAX_TOKENS: u32 = 32_000;
+/// The API demands a limit, and reasoning counts against it. Every current model takes this one.
+const MAX_TOKENS: u64 = 32_000;
 
-#[derive(Debug)]
-pub(crate) struct Anthropic;
+pub(super) struct Anthropic;
 
 impl Format for Anthropic {
-    fn path(&self) -> &'static [&'static str] {
-        &["v1", "messages"]
-    }
-
-    /// Anthropic's own SDK sends a bearer token, but older gateways read only this.
-    fn key_header(&self) -> Option<&'static str> {
-        Some("x-api-key")
-    }
-
-    fn headers(&self) -> &'static [(&'static str, &'static str)] {
-        &[("anthropic-version", "2023-06-01")]
-    }
-
-    fn body(&self, endpoint: &Endpoint, request: &Request<'_>) -> Value {
-        let mut turns: Vec<_> = request.messages.iter().map(|it| turn(it, endpoint)).collect();
-        turns.retain(|(_, blocks)| !blocks.is_empty());
-        // Each request repeats the one before, and a cached prefix costs a fraction.
-        if let Some(last) = turns.last_mut().and_then(|(_, blocks)| blocks.last_mut()) {
-            last["cache_control"] = json!({"type": "ephemeral"});
+    fn settings(&self, knobs: &Knobs, request: &Request<'_>) -> Value {
+        let room = if knobs.thinking > Some(Thinking::High) { 2 * MAX_TOKENS } else { MAX_TOKENS };
+        let max_tokens = knobs.max_tokens.unwrap_or(room.min(knobs.max_output.unwrap_or(room)));
+        let mut body =
+            json!({"model": knobs.model, "max_tokens": max_tokens, "stream": knobs.stream});
+        // The tools and this outlast a compaction and a session, so they get a mark of their own.
+        set(
+            &mut body,
+            "system",
+            text_block(request.system).map(|mut block| {
+                mark(&mut block);
+                vec![block]
+            }),
+        );
+        let tools = request.tools.iter().map(|tool| declaration(tool, "input_schema"));
+        set(&mut body, "tools", Value::from_iter(tools));
+        set(&mut body, "temperature", knobs.temperature);
+        match knobs.thinking {
+            None => {}
+            Some(Thinking::Off) => body["thinking"] = json!({"type": "disabled"}),
+            Some(level) if takes_a_budget(&knobs.model) => {
+                // It must be at least 1,024, and leave room for an answer.
+                let budget = level.budget().min(max_tokens / 4 * 3);
+                let thinking = json!({"type": "enabled", "budget_tokens": budget});
+                set(&mut body, "thinking", (budget >= 1024).then_some(thinking));
+            }
+            Some(level) => {
+                body["thinking"] = json!({"type": "adaptive"});
+                set(
+                    &mut body["thinking"],
+                    "display",
+                    (!knobs.no_summaries).then_some("summarized"),
+                );
+                body["output_config"] = json!({"effort": level.max(Thinking::Low).name()});
+            }
         }
-        let messages = turns.into_iter().map(|(role, blocks)| {
-            Value::from_iter([("role", Value::from(role)), ("content", blocks.into())])
-        });
-        let tools = request.tools.iter().map(|tool| {
-            json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})
-        });
-        let mut body = json!({
-            "model": endpoint.model,
-            "max_tokens": endpoint.max_tokens.unwrap_or(MAX_TOKENS),
-            "stream": true,
-            "system": request.system,
-        });
-        body["tools"] = tools.collect();
-        body["messages"] = messages.collect();
         body
     }
 
+    fn items(&self, exchange: &Exchange<'_>, _: &Knobs) -> Vec<Value> {
+        let plain = || {
+            let text = exchange.said.and_then(text_block);
+            text.into_iter().chain(exchange.calls.iter().map(call_block)).collect()
+        };
+        let results = exchange.answered().map(|(call, answer)| {
+            json!({
+                "type": "tool_result",
+                "tool_use_id": call.id,
+                "content": answer.text,
+                "is_error": answer.is_error,
+            })
+        });
+        let turns: [(_, Vec<_>); 2] = [
+            ("assistant", exchange.native.map_or_else(plain, Vec::from)),
+            ("user", results.chain(exchange.asked.as_deref().and_then(text_block)).collect()),
+        ];
+        let turns = turns.into_iter().filter(|(_, blocks)| !blocks.is_empty());
+        turns.map(|(role, blocks)| json!({"role": role, "content": blocks})).collect()
+    }
+
+    fn mark_for_cache(&self, item: &mut Value) {
+        item["content"]
+            .as_array_mut()
+            .and_then(|blocks| blocks.last_mut())
+            .into_iter()
+            .for_each(mark);
+    }
+
     fn reader(&self) -> Box<dyn Reader> {
-        Box::<Events>::default()
+        Box::<events::Events>::default()
     }
 }
 
-fn turn(message: &Message, endpoint: &Endpoint) -> (&'static str, Vec<Value>) {
-    match message {
-        Message::User(text) => ("user", text_block(text).into_iter().collect()),
-        Message::Reply(reply) => {
-            let plain =
-                || text_block(&reply.text).into_iter().chain(reply.calls.iter().map(call_block));
-            ("assistant", native(reply, endpoint).unwrap_or_else(|| plain().collect()))
-        }
-        Message::Results(results) => {
-            let blocks = results.iter().map(|result| {
-                json!({
-                    "type": "tool_result",
-                    "tool_use_id": result.id,
-                    "content": result_text(result),
-                    "is_error": result.is_error,
-                })
-            });
-            ("user", blocks.collect())
-        }
-    }
+fn mark(block: &mut Value) {
+    block["cache_control"] = json!({"type": "ephemeral"});
+}
+
+/// Models up to 4.5 are given a number of tokens to think with, and later ones a level.
+fn takes_a_budget(model: &str) -> bool {
+    // A longer number is a date.
+    let parts = model.split(['-', '.', '@']).filter(|part| part.len() <= 2);
+    let mut version = parts.filter_map(|part| part.parse::<u8>().ok());
+    version.next().is_some_and(|major| (major, version.next().unwrap_or(0)) <= (4, 5))
 }
 
 /// The API refuses a block that is blank, even one that it sent itself.
@@ -87,130 +104,5 @@ fn text_block(text: &str) -> Option<Value> {
 }
 
 fn call_block(call: &ToolCall) -> Value {
-    json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.sound_arguments()})
-}
-
-#[derive(Default)]
-struct Events {
-    blocks: BTreeMap<u64, Value>,
-    /// Fresh input, input written to the cache, input read from it, and output.
-    tokens: [u64; 4],
-    stop: Option<Stop>,
-    done: bool,
-}
-
-impl Events {
-    /// The counts are totals so far, and an event may leave any of them out.
-    fn count(&mut self, usage: &Value) {
-        let names = ["input", "cache_creation_input", "cache_read_input", "output"];
-        for (count, name) in self.tokens.iter_mut().zip(names) {
-            *count = usage[format!("{name}_tokens")].as_u64().unwrap_or(*count);
-        }
-    }
-}
-
-impl Reader for Events {
-    fn read(&mut self, event: &Value, watch: &Watch<'_>) -> Result<(), Failure> {
-        let (index, delta) = (event["index"].as_u64().unwrap_or(0), &event["delta"]);
-        match string(&event["type"]) {
-            "message_start" => self.count(&event["message"]["usage"]),
-            "content_block_start" if event["content_block"].is_object() => {
-                self.blocks.insert(index, event["content_block"].clone());
-            }
-            "content_block_delta" => {
-                let block = self.blocks.entry(index).or_insert_with(|| json!({"type": "text"}));
-                for field in ["text", "thinking", "signature", "partial_json"] {
-                    let Some(more) = delta[field].as_str() else { continue };
-                    append(&mut block[field], more);
-                    match field {
-                        "text" => watch(Progress::Text(more)),
-                        "thinking" => watch(Progress::Thinking(more)),
-                        _ => {}
-                    }
-                }
-            }
-            "message_delta" => {
-                self.count(&event["usage"]);
-                self.stop = match string(&delta["stop_reason"]) {
-                    "" => self.stop,
-                    "max_tokens" | "model_context_window_exceeded" => Some(Stop::CutOff),
-                    "refusal" => Some(Stop::Refused),
-                    _ => Some(Stop::Finished),
-                };
-            }
-            "message_stop" => self.done = true,
-            _ => {}
-        }
-        Ok(())
-    }
-
-    fn is_done(&self) -> bool {
-        self.done
-    }
-
-    fn finish(self: Box<Self>, origin: String) -> Option<Reply> {
-        let [input @ .., output_tokens] = self.tokens;
-        let usage = Usage {
-            input_tokens: input.into_iter().fold(0, u64::saturating_add),
-            output_tokens,
-            ..Usage::default()
-        };
-        let mut reply = Reply { stop: self.stop?, usage, ..Reply::default() };
-        let mut items = Vec::new();
-        for block in self.blocks.into_values() {
-            match string(&block["type"]) {
-                "text" => {
-                    reply.text += string(&block["text"]);
-                    items.extend(text_block(string(&block["text"])));
-                }
-                "tool_use" => {
-                    let streamed = block["partial_json"].as_str().filter(|json| !json.is_empty());
-                    let call = ToolCall {
-                        id: block["id"].as_str().map_or_else(ToolCall::random_id, str::to_owned),
-                        name: string(&block["name"]).to_owned(),
-                        arguments: streamed
-                            .map_or_else(|| block["input"].to_string(), str::to_owned),
-                    };
-                    items.push(call_block(&call));
-                    reply.calls.push(call);
-                }
-                // Reasoning that was cut off has no signature, and would be refused.
-                "thinking" if string(&block["signature"]).is_empty() => {}
-                _ => items.push(block),
-            }
-        }
-        Some(Reply { native: Some(Native { origin, items }), ..reply })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{super::read_all, *};
-
-    #[test]
-    fn only_blocks_that_the_api_takes_go_back() {
-        let redacted = json!({"type": "redacted_thinking", "data": "x"});
-        let blocks = [
-            redacted.clone(),
-            json!({"type": "thinking", "thinking": "cut", "signature": ""}),
-            json!({"type": "text", "text": "\n\n"}),
-        ];
-        let starts = blocks.iter().enumerate().map(|(index, block)| {
-            json!({"type": "content_block_start", "index": index, "content_block": block})
-        });
-        let end = json!({"type": "message_delta", "delta": {"stop_reason": "max_tokens"}});
-        let reply = read_all(&Anthropic, &starts.chain([end]).collect::<Vec<_>>()).unwrap();
-        assert_eq!((reply.stop, reply.native.unwrap().items), (Stop::CutOff, vec![redacted]));
-    }
-
-    #[test]
-    fn cached_tokens_count_as_input() {
-        let usage = json!({"input_tokens": 3, "cache_read_input_tokens": 40, "output_tokens": 1});
-        let events = [
-            json!({"type": "message_start", "message": {"usage": usage}}),
-            json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 9}}),
-        ];
-        let usage = read_all(&Anthropic, &events).unwrap().usage;
-        assert_eq!(usage, Usage { input_tokens: 43, output_tokens: 9, ..Usage::default() });
-    }
+    json!({"type": "tool_use", "id": call.id, "name": call.sound_name(), "input": call.sound_arguments()})
 }

@@ -3,13 +3,13 @@
 //! By the specification `index` tells calls apart. Real servers also give every call index 0, leave
 //! out the index or the id, give one id to several calls, and repeat the name in each fragment.
 
-use std::collections::HashSet;
-
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::{arguments_text, string};
-use crate::ToolCall;
+use crate::{
+    ToolCall,
+    format::{Distinct, arguments_text, string},
+};
 
 #[derive(Default)]
 pub(super) struct Calls(Vec<Draft>);
@@ -71,23 +71,14 @@ impl Calls {
 
     /// Each call once, with an id of its own, and its `extra_content`.
     pub fn finish(self) -> Vec<(ToolCall, Value)> {
-        let (mut seen, mut ids) = (HashSet::new(), HashSet::new());
-        let mut calls = Vec::new();
-        for Draft { mut call, extra_content, may_be_echo, .. } in self.0 {
-            let empty = call.arguments.is_empty() && (may_be_echo || call.name.is_empty());
-            let whole = (call.id.clone(), call.name.clone(), call.arguments.clone());
-            if empty || (!call.id.is_empty() && !seen.insert(whole)) {
-                continue;
+        let mut distinct = Distinct::default();
+        let admit = |Draft { call, extra_content, may_be_echo, .. }| {
+            if call.arguments.is_empty() && (may_be_echo || call.name.is_empty()) {
+                return None;
             }
-            if call.id.is_empty() || !ids.insert(call.id.clone()) {
-                call.id = ToolCall::random_id();
-            }
-            if call.name.is_empty() {
-                call.name = "unnamed".into();
-            }
-            calls.push((call, extra_content));
-        }
-        calls
+            Some((distinct.admit(&call.id, &call.name, call.arguments)?, extra_content))
+        };
+        self.0.into_iter().filter_map(admit).collect()
     }
 }
 
