@@ -162,7 +162,6 @@ fn a_job_runs_with_nobody_reading_until_it_is_signalled(world: &World) {
 fn commands_and_buffered_output_have_limits(world: &World) {
     let (_server, api) = serve(world, "--max-commands 1 --max-output 1K");
     let (sandbox, plain) = (api.create(json!({})), json!({ "command": "true" }));
-    sandbox.call("POST /exec", json!({ "command": "yes" })).fails(413, "limit", "1024 bytes");
     let streamed =
         sandbox.call("POST /exec/stream?format=raw", json!({ "command": "head -c 9M /dev/zero" }));
     assert_eq!(streamed.bytes.len(), 9 << 20);
@@ -172,4 +171,5 @@ fn commands_and_buffered_output_have_limits(world: &World) {
     api.create(json!({})).sh("true");
     sandbox.call("POST /commands/job/signal", "").is(204);
     wait_until("there is room", || sandbox.call("POST /exec", &plain).status == 200);
+    sandbox.call("POST /exec", json!({ "command": "yes" })).fails(413, "limit", "1024 bytes");
 }

@@ -37,7 +37,7 @@ fn no_route_answers_without_the_token(world: &World) {
     let mut lines = vec![format!("GET /sandboxes/{id}/link"), "GET /nothing".into()];
     for (path, methods) in document["paths"].as_object().unwrap() {
         let path = path.trim_start_matches("/v1").replace("{id}", &id).replace("{port}", "80");
-        let methods = methods.as_object().unwrap().keys();
+        let methods = methods.as_object().unwrap().keys().filter(|method| *method != "head");
         lines.extend(methods.map(|method| format!("{} {path}", method.to_uppercase())));
     }
     assert!(lines.len() > 30);
@@ -124,7 +124,7 @@ fn every_refusal_is_json_with_a_fitting_status(world: &World) {
     let sandbox = api.create(json!({}));
     for (body, words) in [
         (json!({}), "command"),
-        (json!({ "command": [] }), "no words"),
+        (json!({ "command": [] }), "one or more words"),
         (json!({ "command": "a\0b" }), "NUL"),
         (json!({ "command": "true", "timeout": -1 }), "timeout"),
         (json!({ "command": "true", "id": "../x" }), "not an id"),

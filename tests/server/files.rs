@@ -101,7 +101,11 @@ fn history_is_listed_compared_undone_redone_and_restored(world: &World) {
         ("POST /undo", json!({ "dry_run": true }), "two\na\nb\n"),
         ("POST /undo", json!({}), "one\na\n"),
         ("POST /redo", json!({}), "two\na\nb\n"),
-        ("POST /restore", json!({ "checkpoint": "good", "paths": ["a"] }), "one\na\nb\n"),
+        (
+            "POST /restore",
+            json!({ "checkpoint": "good", "paths": ["/workspace/a"] }),
+            "one\na\nb\n",
+        ),
     ] {
         sandbox.call(line, body).is(200);
         assert_eq!(sandbox.sh("cat a; ls"), after, "{line}");

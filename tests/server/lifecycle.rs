@@ -76,10 +76,8 @@ fn a_killed_server_loses_no_id_and_no_finished_action(world: &World) {
     server.restart();
     assert_eq!(api.ids(), [unused.id.clone(), sandbox.id.clone()]);
     unused.sh("true");
-    let undone = sandbox.call("POST /undo", "").is(200).json();
-    assert_eq!(undone["targets"][0]["label"], script);
     assert_eq!(sandbox.sh("cat a"), "finished\n");
-    sandbox.call(&format!("GET /checkpoints/{}", step.as_str().unwrap()), "").is(200);
+    assert_eq!(sandbox.call("POST /undo", "").is(200).json()["targets"][0]["id"], step);
     server.end(Signal::TERM).ok();
     assert_eq!(std::fs::read_dir(server.home.join("sandboxes")).unwrap().count(), 2);
 }

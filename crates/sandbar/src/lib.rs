@@ -262,6 +262,11 @@ impl Sandbar {
         self.site.prune(false).await
     }
 
+    /// Starts a process that collects garbage, if that is due. Each start of a sandbox does this too.
+    pub fn tidy_if_due(&self) {
+        self.site.tidy_if_due();
+    }
+
     /// Tries each driver for real, and says what works or what would fix it.
     pub async fn doctor(&self) -> Vec<(&str, Result<String>)> {
         let mut findings = Vec::new();

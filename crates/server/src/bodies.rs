@@ -6,13 +6,13 @@ use std::{
 };
 
 use axum::{
-    Json,
     body::{Body, HttpBody},
     extract::{FromRequest, Request},
 };
 use futures::{StreamExt, TryStreamExt};
 use sandbar::{ByteStream, Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::problem::{Problem, Reply};
 
@@ -37,11 +37,22 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Object<T> {
             json @ [b'{', ..] => json,
             _ => return Err(ErrorKind::Usage.error("the body must be a JSON object").into()),
         };
-        Json::from_bytes(json).map(|Json(value)| Self(value)).map_err(|rejection| {
-            let said = rejection.body_text();
-            let why = said.split_once(": ").map_or(said.as_str(), |(_, why)| why);
-            ErrorKind::Usage.error(format!("the body is wrong: {why}")).into()
-        })
+        let wrong = |why: String| ErrorKind::Usage.error(format!("the body is wrong: {why}"));
+        let mut value = serde_json::from_slice(json).map_err(|why| wrong(why.to_string()))?;
+        make_integers(&mut value);
+        Ok(Self(serde_path_to_error::deserialize(value).map_err(|why| wrong(why.to_string()))?))
+    }
+}
+
+/// To JSON Schema `1e9` is an integer, and Python writes it as `1000000000.0`.
+fn make_integers(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(make_integers),
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|it| *it == (*it as u64) as f64);
+            *number = whole.map_or(number.clone(), |whole| (whole as u64).into());
+        }
+        _ => {}
     }
 }
 

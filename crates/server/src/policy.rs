@@ -86,12 +86,17 @@ impl Policy {
         if record.spec.empty { Ok(()) } else { self.check_workspace(&record.workspace) }
     }
 
-    pub(crate) fn check(&self, spec: &SandboxSpec) -> Result<()> {
+    pub(crate) fn check_driver(&self, driver: Option<&str>) -> Result<()> {
         let drivers = self.offered_drivers();
-        if let Some(driver) = spec.driver.as_deref().filter(|name| !drivers.contains(name)) {
+        if let Some(driver) = driver.filter(|name| !drivers.contains(name)) {
             let error = not_offered(format!("the driver {driver:?}"), "--offer-driver");
             return Err(error.hint(format!("it offers: {}", drivers.join(", "))));
         }
+        Ok(())
+    }
+
+    pub(crate) fn check(&self, spec: &SandboxSpec) -> Result<()> {
+        self.check_driver(spec.driver.as_deref())?;
         let is_offered = |image: &str| {
             self.images.iter().any(|offered| match offered.strip_suffix('*') {
                 Some(start) => image.starts_with(start) && !image.contains(".."),

@@ -16,6 +16,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{
     Binary, InSandbox,
     events::{self, Event, Format},
+    parting,
 };
 use crate::{
     bodies::{self, Object},
@@ -145,7 +146,8 @@ pub async fn read_output(
     Query(Reading { offset, follow, format }): Query<Reading>,
 ) -> Reply<Response> {
     let output = sandbox.attach(&command, offset, follow.unwrap_or(true)).await?;
-    Ok(events::respond(command, offset, events::patient(sandbox.hold(output)), format))
+    let output = parting::patient(&sandbox, &command, output);
+    Ok(events::respond(command, offset, output, format))
 }
 
 /// Send bytes to a command's stdin or terminal

@@ -1,11 +1,6 @@
 //! A command's output as a response: one JSON event a line, or its bare bytes.
 
-use std::{
-    convert::Infallible,
-    pin::Pin,
-    task::{Context, Poll, ready},
-    time::Duration,
-};
+use std::{convert::Infallible, time::Duration};
 
 use axum::{
     body::Body,
@@ -14,14 +9,12 @@ use axum::{
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use futures::{Stream, StreamExt, TryStreamExt, future, stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
 use sandbar::{ActionId, CheckpointId, Error, Output, OutputStream};
 use serde::{Deserialize, Serialize};
-use tokio::{runtime::Handle, time::timeout};
+use tokio::time::timeout;
 use utoipa::ToSchema;
 
-/// How long a command waits for a reader that has gone to come back.
-const PATIENCE: Duration = Duration::from_secs(60);
 /// Proxies and clients give up on a response that is silent for long.
 const PING: Duration = Duration::from_secs(15);
 
@@ -160,34 +153,6 @@ fn whole_characters(bytes: &[u8]) -> usize {
             .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
     };
     (bytes.len().saturating_sub(3)..bytes.len()).find(is_cut).unwrap_or(bytes.len())
-}
-
-/// A command ends when its last reader goes. This output, if it is dropped early, stays for a while.
-pub fn patient(output: OutputStream) -> OutputStream {
-    Patient(Some(output)).boxed()
-}
-
-struct Patient(Option<OutputStream>);
-
-impl Stream for Patient {
-    type Item = sandbar::Result<Output>;
-
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Some(output) = &mut self.0 else { return Poll::Ready(None) };
-        let piece = ready!(output.poll_next_unpin(context));
-        if matches!(piece, None | Some(Ok(Output::Exit(_)) | Err(_))) {
-            self.0 = None;
-        }
-        Poll::Ready(piece)
-    }
-}
-
-impl Drop for Patient {
-    fn drop(&mut self) {
-        if let Some((output, runtime)) = self.0.take().zip(Handle::try_current().ok()) {
-            runtime.spawn(async move { (tokio::time::sleep(PATIENCE).await, output) });
-        }
-    }
 }
 
 #[cfg(test)]

@@ -8,10 +8,10 @@ use axum::{
     http::StatusCode,
     response::Response,
 };
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use sandbar::{
-    Action, ActionId, CheckpointId, Command, Control, Ending, ErrorKind, Output, OutputStream,
-    Step, TerminalSize,
+    Action, ActionId, CheckpointId, Command, Context, Control, Ending, ErrorKind, Output,
+    OutputStream, Step, TerminalSize,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -20,7 +20,8 @@ use super::{
     Binary, InSandbox,
     commands::CommandInfo,
     events::{self, Event, Format},
-    values::{Env, Seconds, Text},
+    parting,
+    values::{Env, Seconds, Text, Words},
 };
 use crate::{
     Shared,
@@ -66,11 +67,11 @@ pub struct Exec {
 
 /// A script for `bash`, or `sh` where there is none; or a program and its arguments.
 #[derive(Deserialize, ToSchema)]
-#[serde(untagged, expecting = "a script or an array of words, with no NUL in it")]
+#[serde(untagged, expecting = "give a script, or an array of one or more words, with no NUL")]
 #[schema(examples("echo hi"))]
 enum Program {
     Script(#[schema(inline)] Text),
-    Words(#[schema(inline)] Vec<Text>),
+    Words(#[schema(inline)] Words),
 }
 
 /// How a command ended, and all that it printed.
@@ -118,11 +119,10 @@ pub async fn run_command(
     sandbox: InUse,
     Object(exec): Object<Exec>,
 ) -> Reply<Json<ExecResult>> {
-    let may_retry = exec.id.is_some();
-    let (id, mut output) = exec.start(&sandbox, false).await?;
-    if may_retry {
-        output = events::patient(output);
-    }
+    let (id, mut output) = match exec.id {
+        Some(_) => exec.start_patiently(sandbox.clone()).await?,
+        None => exec.start(&sandbox, false).await?,
+    };
     let (mut printed, mut notes) = ([Vec::new(), Vec::new()], Vec::new());
     let max = server.policy.max_output;
     while let Some(piece) = output.try_next().await? {
@@ -160,8 +160,8 @@ pub async fn stream_command(
     Query(Streaming { format }): Query<Streaming>,
     Object(exec): Object<Exec>,
 ) -> Reply<Response> {
-    let (id, output) = exec.start(&sandbox, false).await?;
-    Ok(events::respond(id, 0, events::patient(output), format))
+    let (id, output) = exec.start_patiently(sandbox).await?;
+    Ok(events::respond(id, 0, output, format))
 }
 
 /// Start a command in the background
@@ -179,16 +179,19 @@ pub async fn start_job(
 }
 
 impl Exec {
+    /// In a task of its own, since the client may go while the command starts.
+    async fn start_patiently(self, sandbox: InUse) -> Reply<(ActionId, OutputStream)> {
+        let starting = tokio::spawn(async move {
+            let (id, output) = self.start(&sandbox, false).await?;
+            Ok((id.clone(), parting::patient(&sandbox, &id, output)))
+        });
+        starting.await.context(|| "a task failed")?
+    }
+
     async fn start(self, sandbox: &InUse, detach: bool) -> Reply<(ActionId, OutputStream)> {
         let (label, command) = match self.command {
             Program::Script(Text(script)) => (script.clone(), Command::script(script)),
-            Program::Words(words) if words.is_empty() => {
-                return Err(ErrorKind::Usage.error("the command has no words").into());
-            }
-            Program::Words(words) => {
-                let words: Vec<String> = words.into_iter().map(|word| word.0).collect();
-                (words.join(" "), Command::argv(words))
-            }
+            Program::Words(Words(words)) => (words.join(" "), Command::argv(words)),
         };
         let mut action = Action { read_only: self.read_only, ..Action::new(label) };
         action.id = self.id.unwrap_or(action.id);
@@ -213,12 +216,6 @@ impl Exec {
             let first = self.stdin.unwrap_or_default().into();
             sandbox.stdins().open(sandbox.sandbox.clone(), &action.id, first, stays_open);
         }
-        if !detach {
-            let output = output.map(move |piece| (piece, &turn).0);
-            return Ok((action.id, sandbox.hold(output)));
-        }
-        let (sandbox, id) = (sandbox.clone(), action.id.clone());
-        tokio::spawn(async move { (sandbox.wait(&id).await, turn) });
-        Ok((action.id, output))
+        Ok((action.id.clone(), parting::counted(sandbox, &action.id, output, turn)))
     }
 }

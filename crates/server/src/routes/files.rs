@@ -35,6 +35,12 @@ impl At {
     }
 }
 
+/// A tar archive.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary, min_length = 1)]
+#[expect(dead_code, reason = "it is for the document")]
+struct Archive(Vec<u8>);
+
 /// What a write did.
 #[derive(Serialize, ToSchema)]
 pub struct WriteResult {
@@ -112,7 +118,7 @@ pub async fn read_file(sandbox: InUse, at: Query<At>) -> Reply<Response> {
 
 /// Write a file, and make the directories above it
 #[utoipa::path(put, path = "/v1/sandboxes/{id}/files", tag = "files", params(InSandbox, At),
-    request_body(content = inline(Binary), content_type = "application/octet-stream"),
+    request_body(content = inline(Option<Binary>), content_type = "application/octet-stream"),
     responses((status = 200, description = "It is written", body = WriteResult)))]
 pub async fn write_file(
     server: State<Shared>,
@@ -138,7 +144,7 @@ pub async fn read_archive(sandbox: InUse, at: Query<At>) -> Reply<Response> {
 /// The archive has one top-level entry, which is put at `path`, or inside it if that is a directory.
 /// So what `tar -C DIR -c .` makes ends up right in `path`.
 #[utoipa::path(put, path = "/v1/sandboxes/{id}/archive", tag = "files", params(InSandbox, At),
-    request_body(content = inline(Binary), content_type = "application/octet-stream"),
+    request_body(content = inline(Archive), content_type = "application/octet-stream"),
     responses((status = 200, description = "It is unpacked", body = WriteResult)))]
 pub async fn write_archive(
     server: State<Shared>,

@@ -1,6 +1,6 @@
 //! A sandbox's checkpoints, and the ways back through them.
 
-use std::{os::unix::ffi::OsStringExt, sync::Arc};
+use std::{os::unix::ffi::OsStringExt, path::PathBuf, sync::Arc};
 
 use axum::{
     Json,
@@ -13,7 +13,7 @@ use futures::{TryStreamExt, stream::BoxStream};
 use jiff::Timestamp;
 use sandbar::{
     ChangeKind, DiffQuery, DiffRange, Entry, ErrorKind, FileDiff, History, LogQuery, OsText,
-    Result, Rewind, RewindOptions, Rewound, Selection, Step,
+    Result, Rewind, RewindOptions, Rewound, Selection, Step, TreePath,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -152,7 +152,7 @@ pub async fn list_checkpoints(
     let query = LogQuery {
         limit: Some(asked.limit.unwrap_or(USUAL_LIMIT).into()),
         since: asked.since,
-        paths: texts(asked.path),
+        paths: inside(&sandbox, asked.path)?,
         files: if asked.files { Step::MAX_FILES } else { 0 },
     };
     Ok(Json(history(&sandbox)?.log(&query).await?))
@@ -217,7 +217,7 @@ pub async fn get_patch(sandbox: InUse, Query(asked): Query<Comparing>) -> Reply<
 pub async fn undo(sandbox: InUse, Object(undo): Object<Undo>) -> Reply<Json<Rewound>> {
     let Undo { checkpoint, merge, paths, dry_run, force } = undo;
     let selection = checkpoint.map_or(Selection::LastStep, Selection::Entry);
-    let options = RewindOptions { paths: texts(paths), dry_run, force };
+    let options = RewindOptions { paths: inside(&sandbox, paths)?, dry_run, force };
     Ok(Json(history(&sandbox)?.rewind(&Rewind::Undo { selection, merge }, &options).await?))
 }
 
@@ -227,7 +227,7 @@ pub async fn undo(sandbox: InUse, Object(undo): Object<Undo>) -> Reply<Json<Rewo
     responses((status = 200, description = "The step is back", body = Rewound)))]
 pub async fn redo(sandbox: InUse, Object(redo): Object<Redo>) -> Reply<Json<Rewound>> {
     let Redo { paths, dry_run, force } = redo;
-    let options = RewindOptions { paths: texts(paths), dry_run, force };
+    let options = RewindOptions { paths: inside(&sandbox, paths)?, dry_run, force };
     Ok(Json(history(&sandbox)?.rewind(&Rewind::Redo, &options).await?))
 }
 
@@ -237,7 +237,7 @@ pub async fn redo(sandbox: InUse, Object(redo): Object<Redo>) -> Reply<Json<Rewo
     responses((status = 200, description = "It is restored, and that can be undone", body = Rewound)))]
 pub async fn restore(sandbox: InUse, Object(restore): Object<Restore>) -> Reply<Json<Rewound>> {
     let Restore { checkpoint, before, git, paths, dry_run, force } = restore;
-    let options = RewindOptions { paths: texts(paths), dry_run, force };
+    let options = RewindOptions { paths: inside(&sandbox, paths)?, dry_run, force };
     let rewind = Rewind::Restore { checkpoint, before, git };
     Ok(Json(history(&sandbox)?.rewind(&rewind, &options).await?))
 }
@@ -248,13 +248,20 @@ impl Comparing {
             Some(from) => DiffRange::Between(from, self.to),
             None => DiffRange::Of(self.to.map_or(Selection::LastStep, Selection::Entry)),
         };
-        let query = DiffQuery { range, paths: texts(self.path), all: self.all, stat: false };
+        let query =
+            DiffQuery { range, paths: inside(sandbox, self.path)?, all: self.all, stat: false };
         history(sandbox)?.diff(&query).await
     }
 }
 
-fn texts(given: impl IntoIterator<Item = String>) -> Vec<OsText> {
-    given.into_iter().map(Into::into).collect()
+/// A path is relative to the workspace, or absolute as the sandbox sees it.
+fn inside(sandbox: &InUse, paths: impl IntoIterator<Item = String>) -> Result<Vec<OsText>> {
+    let relative = |path: PathBuf| {
+        let path =
+            TreePath::parse(path.strip_prefix(sandbox.record.root_inside()).unwrap_or(&path));
+        path.map(|path| path.to_text()).map_err(|error| error.with_kind(ErrorKind::NotFound))
+    };
+    paths.into_iter().map(PathBuf::from).map(relative).collect()
 }
 
 fn history(sandbox: &InUse) -> Result<&Arc<dyn History>> {

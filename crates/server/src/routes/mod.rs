@@ -5,16 +5,18 @@ mod events;
 mod exec;
 mod files;
 mod history;
+mod parting;
 mod ports;
 mod sandboxes;
 mod status;
 mod values;
 
-use axum::{Router, middleware};
+use axum::{Router, http::StatusCode, middleware};
 use utoipa::{
     IntoParams, OpenApi,
     openapi::{
-        self, Content, Ref, ResponseBuilder,
+        self, Content, PathItem, Ref, RefOr, Required, ResponseBuilder, Schema,
+        request_body::RequestBody,
         security::{Http, HttpAuthScheme, SecurityScheme},
     },
 };
@@ -22,6 +24,8 @@ use utoipa_axum::{router::OpenApiRouter, routes};
 
 pub use self::exec::ExecResult;
 use crate::{Shared, gate, link, problem::Problem};
+
+const JSON: &str = "application/json";
 
 #[derive(OpenApi)]
 #[openapi(
@@ -87,24 +91,39 @@ pub fn router(server: Shared) -> Router {
         .with_state(server)
 }
 
-/// Adds what holds for every route: the token, and the errors.
+/// Adds what holds for every route: the token, the errors, and that no body means `{}`.
 fn finish(mut document: openapi::OpenApi) -> openapi::OpenApi {
     let components = document.components.get_or_insert_default();
     components
         .add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    let name_of =
+        |status: StatusCode| status.canonical_reason().unwrap_or_default().replace(' ', "");
     for (status, meaning) in Problem::STATUSES {
-        let response = ResponseBuilder::new()
-            .description(meaning)
-            .content("application/json", Content::new(Some(Ref::from_schema_name("Problem"))));
-        let name = status.canonical_reason().unwrap_or_default().replace(' ', "");
-        let items = document.paths.paths.values_mut();
-        let operations =
-            items.flat_map(|it| [&mut it.get, &mut it.put, &mut it.post, &mut it.delete]);
-        for operation in operations.flatten() {
-            let responses = &mut operation.responses.responses;
-            responses.insert(status.as_str().into(), Ref::from_response_name(&name).into());
+        let content = Content::new(Some(Ref::from_schema_name("Problem")));
+        let response = ResponseBuilder::new().description(meaning).content(JSON, content);
+        components.responses.insert(name_of(status), response.build().into());
+    }
+    let may_be_empty = |body: &RequestBody| {
+        let RefOr::T(Content { schema: Some(RefOr::Ref(named)), .. }) = body.content.get(JSON)?
+        else {
+            return None;
+        };
+        match components.schemas.get(named.ref_location.rsplit('/').next()?)? {
+            RefOr::T(Schema::Object(object)) => Some(object.required.is_empty()),
+            _ => None,
         }
-        components.responses.insert(name, response.build().into());
+    };
+    for PathItem { get, put, post, delete, .. } in document.paths.paths.values_mut() {
+        for operation in [get, put, post, delete].into_iter().flatten() {
+            let problems = Problem::STATUSES
+                .map(|(it, _)| (it.as_str().into(), Ref::from_response_name(name_of(it)).into()));
+            operation.responses.responses.extend(problems);
+            if let Some(RefOr::T(body)) = &mut operation.request_body
+                && may_be_empty(body) == Some(true)
+            {
+                body.required = Some(Required::False);
+            }
+        }
     }
     document
 }

@@ -5,7 +5,7 @@ use axum::{
     extract::{Path, Request},
     http::{HeaderMap, HeaderValue, StatusCode, Uri, Version, header},
     response::Response,
-    routing::any,
+    routing::get,
 };
 use futures::TryStreamExt;
 use hyper::upgrade::OnUpgrade;
@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use sandbar::{Error, ErrorKind};
 use sandbar_api::tunnel;
 use serde::Deserialize;
-use utoipa::{IntoParams, OpenApi};
+use utoipa::{IntoParams, OpenApi, openapi::PathItem};
 use utoipa_axum::router::OpenApiRouter;
 
 use super::{Binary, InSandbox};
@@ -41,19 +41,41 @@ struct At {
 #[openapi(paths(reach_port))]
 struct Document;
 
-/// OpenAPI has no words for "any method" or "any path", so it tells of one of each.
 pub fn router() -> OpenApiRouter<Shared> {
-    OpenApiRouter::with_openapi(Document::openapi())
-        .route("/v1/sandboxes/{id}/ports/{port}", any(reach_port))
-        .route("/v1/sandboxes/{id}/ports/{port}/", any(reach_port))
-        .route("/v1/sandboxes/{id}/ports/{port}/{*path}", any(reach_port))
+    let mut document = Document::openapi();
+    for item in document.paths.paths.values_mut() {
+        let PathItem { get, post, put, patch, delete, head, options, .. } = item;
+        let others = [
+            ("post", post),
+            ("put", put),
+            ("patch", patch),
+            ("delete", delete),
+            ("head", head),
+            ("options", options),
+        ];
+        for (method, place) in others {
+            *place = get.clone();
+            place.iter_mut().for_each(|it| it.operation_id = Some(format!("{method}_port")));
+        }
+    }
+    let methods = get(reach_port)
+        .post(reach_port)
+        .put(reach_port)
+        .patch(reach_port)
+        .delete(reach_port)
+        .options(reach_port);
+    // OpenAPI has no words for a path of any depth.
+    OpenApiRouter::with_openapi(document)
+        .route("/v1/sandboxes/{id}/ports/{port}", methods.clone())
+        .route("/v1/sandboxes/{id}/ports/{port}/", methods.clone())
+        .route("/v1/sandboxes/{id}/ports/{port}/{*path}", methods)
 }
 
 /// Reach an HTTP server inside
 ///
-/// Any method works, and any path and query may follow. The token is not passed on; the header
+/// Any path and query may follow. The token is not passed on; the header
 /// `Sandbox-Authorization` takes its place. If nothing answers on the port, the status is 409.
-#[utoipa::path(get, path = "/v1/sandboxes/{id}/ports/{port}/", tag = "ports", params(InSandbox, At),
+#[utoipa::path(get, path = "/v1/sandboxes/{id}/ports/{port}/", tag = "ports", operation_id = "get_port", params(InSandbox, At),
     responses((status = "default", description = "Whatever that server answers",
         body = inline(Binary), content_type = "application/octet-stream")))]
 async fn reach_port(sandbox: InUse, at: Path<At>, mut request: Request) -> Reply<Response> {

@@ -264,6 +264,7 @@ pub async fn fork_sandbox(
     let parent = server.table.open(&path.id).await?;
     let record = parent.record.clone();
     let Fork { checkpoint: from, driver, image, name } = fork;
+    server.policy.check_driver(driver.as_deref())?;
     let changes = sandbar::Fork { from, driver, image, ..Default::default() };
     let spec = server.table.sandbar.spec_of_fork(&record, &changes)?;
     let upkeep = Upkeep { name, ..record.upkeep.clone() };

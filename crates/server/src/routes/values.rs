@@ -6,7 +6,7 @@ use sandbar::OsText;
 use serde::Deserialize;
 use utoipa::{
     PartialSchema, ToSchema,
-    openapi::{ObjectBuilder, RefOr, Schema, Type},
+    openapi::{ArrayBuilder, ObjectBuilder, RefOr, Schema, Type},
 };
 
 /// Text that the system can take as a path, an argument or a variable's value.
@@ -27,6 +27,30 @@ impl ToSchema for Text {}
 impl PartialSchema for Text {
     fn schema() -> RefOr<Schema> {
         text(r"^[^\x00]*$").into()
+    }
+}
+
+/// A program and its arguments.
+#[derive(Deserialize)]
+#[serde(try_from = "Vec<Text>")]
+pub struct Words(pub Vec<String>);
+
+impl TryFrom<Vec<Text>> for Words {
+    type Error = &'static str;
+
+    fn try_from(words: Vec<Text>) -> Result<Self, Self::Error> {
+        match words.is_empty() {
+            true => Err("it names no program"),
+            false => Ok(Self(words.into_iter().map(|word| word.0).collect())),
+        }
+    }
+}
+
+impl ToSchema for Words {}
+
+impl PartialSchema for Words {
+    fn schema() -> RefOr<Schema> {
+        ArrayBuilder::new().items(Text::schema()).min_items(Some(1)).into()
     }
 }
 

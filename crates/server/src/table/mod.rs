@@ -7,7 +7,7 @@ mod making;
 mod run;
 mod stdins;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use sandbar::{Context, Error, ErrorKind, Handle, Record, Result, Sandbar, SandboxId, text};
@@ -54,6 +54,13 @@ impl Table {
         table.sandbar.list().await?;
         table.list().await?;
         table.tasks.spawn(table.clone().keep_spares());
+        let sandbar = table.sandbar.clone();
+        tokio::spawn(table.closing.clone().run_until_cancelled_owned(async move {
+            loop {
+                tokio::time::sleep(Duration::from_hours(1)).await;
+                sandbar.tidy_if_due();
+            }
+        }));
         Ok(table)
     }
 
