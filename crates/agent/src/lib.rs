@@ -1,17 +1,37 @@
 //! The agent: a loop between a model and the tools of a sandbox.
 //!
 //! An [`Agent`] sees a `Sandbox`, a `History` and a `Model`, and has no other way to a file or a
-//! process. It prints nothing: a front end draws its [`Event`]s.
+//! process. It prints nothing: a front end sends it [`Request`]s and draws its [`Event`]s. All that
+//! is said goes into a [`Session`] as it happens.
 
 mod agent;
+mod approval;
+mod calls;
+mod checks;
+mod compaction;
+mod data;
 mod event;
 mod excerpt;
+mod options;
 mod outcome;
 mod prompt;
+mod request;
+mod resume;
+mod review;
+mod rules;
+mod session;
 mod text_file;
 pub mod tools;
+mod turn;
+mod user;
+mod watchdog;
 
-pub use agent::{Agent, Options};
-pub use event::Event;
+pub use agent::Agent;
+pub use checks::{Check, Verdict};
+pub use data::with_data;
+pub use event::{ContextUse, Event};
+pub use options::{Approval, Compaction, Mode, Options, Place};
 pub use outcome::{FileChange, Outcome, Status};
-pub use prompt::with_data;
+pub use request::{Decision, Request};
+pub use rules::{MAX_RULES, Rules};
+pub use session::{Rewound, Session, SessionInfo, Sessions, Turn, What};

@@ -1,14 +1,16 @@
 //! How a turn ended, and what it changed.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use futures::TryStreamExt;
 use sandbar_core::{
     Change, DiffQuery, DiffRange, Error, History, OsText, Result, Selection, SessionId, Step,
     TurnId,
 };
-use sandbar_model::Usage;
+use sandbar_model::{Reply, Usage};
 use serde::{Deserialize, Serialize};
+
+use crate::{Check, tools::Todo};
 
 /// An install can change thousands of ignored files, and to compare them all is not worth its time.
 const MAX_IGNORED: usize = 50;
@@ -21,6 +23,12 @@ pub enum Status {
     Done,
     /// It used all of its steps.
     MaxSteps,
+    /// Its calls kept failing.
+    MaxMistakes,
+    /// It kept making the same calls, with the same results.
+    Repeating,
+    /// It gave up with the user's check still failing.
+    CheckFailed,
     /// It used all of its time.
     TimedOut,
     /// The user stopped it.
@@ -30,13 +38,13 @@ pub enum Status {
 }
 
 /// How a turn ended, and what it did.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     /// Why it ended.
     pub status: Status,
     /// The same in words, unless it is done.
     pub error: Option<Error>,
-    /// The text of the model's last reply.
+    /// The text of the model's last reply that had any.
     pub text: String,
     /// The conversation.
     pub session: SessionId,
@@ -46,12 +54,23 @@ pub struct Outcome {
     pub replies: u32,
     /// What they cost.
     pub usage: Usage,
+    /// The tokens that they took to write, over the time spent waiting for them.
+    pub tokens_per_second: Option<f64>,
     /// The steps that it added to the history, oldest first.
     pub steps: Vec<Step>,
     /// The files that differ after it, but for `.git` and ignored ones.
     pub changes: Vec<FileChange>,
     /// The first few ignored files that differ, such as `.env`.
     pub ignored: Vec<Change>,
+    /// The tests and builds that ran, oldest first.
+    pub checks: Vec<Check>,
+    /// Why those do not show that the work is sound, whatever the model says.
+    pub doubt: Option<String>,
+    /// The model's to-do list.
+    pub todos: Vec<Todo>,
+    /// The tokens that the replies took to write, and the time.
+    #[serde(skip)]
+    pace: (u64, Duration),
 }
 
 impl Outcome {
@@ -67,6 +86,34 @@ impl Outcome {
             steps: Vec::new(),
             changes: Vec::new(),
             ignored: Vec::new(),
+            tokens_per_second: None,
+            checks: Vec::new(),
+            doubt: None,
+            todos: Vec::new(),
+            pace: Default::default(),
+        }
+    }
+
+    /// Adds a reply, and returns its own tokens a second.
+    pub(crate) fn count(&mut self, reply: &Reply, time: Duration) -> Option<f64> {
+        let rate = |(tokens, time): (u64, Duration)| {
+            let rate = (tokens as f64 / time.as_secs_f64() * 10.0).round() / 10.0;
+            rate.is_normal().then_some(rate)
+        };
+        self.replies += 1;
+        self.usage += reply.usage;
+        if !reply.text.trim().is_empty() {
+            self.text.clone_from(&reply.text);
+        }
+        self.pace = (self.pace.0.saturating_add(reply.usage.output_tokens), self.pace.1 + time);
+        self.tokens_per_second = rate(self.pace);
+        rate((reply.usage.output_tokens, time))
+    }
+
+    /// Records a failure, unless there has been one already.
+    pub fn fail(&mut self, error: Error) {
+        if self.error.is_none() {
+            (self.status, self.error) = (Status::Failed, Some(error));
         }
     }
 

@@ -16,7 +16,7 @@ use sandbar::{
 use crate::app::App;
 
 /// A sandbox that exists, or else how to make one.
-#[derive(Args)]
+#[derive(Clone, Args)]
 #[command(next_help_heading = "Choosing a sandbox")]
 pub struct Choice {
     /// Reuse a sandbox, by id or name, starting it if it is stopped
@@ -27,7 +27,7 @@ pub struct Choice {
 }
 
 /// How to make a sandbox.
-#[derive(Args)]
+#[derive(Clone, Args)]
 #[command(next_help_heading = "Choosing a sandbox")]
 pub struct NewSandbox {
     /// local, docker, memory or remote [default: local, or docker where that is refused]
@@ -86,7 +86,7 @@ pub struct NewSandbox {
 }
 
 /// Where the remote driver runs a sandbox.
-#[derive(Args)]
+#[derive(Clone, Args)]
 pub struct Server {
     /// The server, for the remote driver; its token is in SANDBAR_TOKEN
     #[arg(long, value_name = "URL", env = "SANDBAR_REMOTE")]

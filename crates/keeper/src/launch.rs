@@ -71,7 +71,8 @@ impl Site {
         Ok(Some((record, claim)))
     }
 
-    pub(crate) fn driver(&self, name: Option<&str>) -> Result<&Arc<dyn Driver>> {
+    /// The driver of this name, or else the first.
+    pub fn driver(&self, name: Option<&str>) -> Result<&Arc<dyn Driver>> {
         let found =
             self.drivers.iter().find(|driver| name.is_none_or(|name| name == driver.name()));
         found.ok_or_else(|| {

@@ -75,6 +75,16 @@ impl Sandbar {
         self
     }
 
+    /// Where notes and progress go.
+    pub fn reporter(&self) -> &Reporter {
+        &self.reporter
+    }
+
+    /// What a sandbox's driver can do.
+    pub fn capabilities(&self, record: &Record) -> Result<Capabilities> {
+        Ok(self.site.driver(Some(&record.driver))?.capabilities())
+    }
+
     /// Where things are stored.
     pub fn home(&self) -> &Home {
         &self.site.home

@@ -37,7 +37,7 @@ pub struct ApplyArgs {
     force: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct ApplyFlag {
     /// On a copy: apply its work afterwards, on success or with --apply=always in any case
     #[arg(

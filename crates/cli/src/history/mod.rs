@@ -5,8 +5,8 @@ mod checkpoint;
 mod diff;
 mod log;
 mod page;
-mod rewind;
-mod time;
+pub mod rewind;
+pub mod time;
 
 use std::{
     path::{Component, Path, PathBuf},

@@ -2,37 +2,115 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{ValueEnum, value_parser};
+use clap::{
+    ValueEnum,
+    builder::{BoolishValueParser, PossibleValue, PossibleValuesParser, TypedValueParser},
+    value_parser,
+};
+use sandbar::SessionId;
+use sandbar_agent::{Approval, Compaction, Mode};
 
+use super::given::Given;
 use crate::{
     app::App,
     choice::{self, Choice},
+    history::apply::ApplyFlag,
     models::ModelArgs,
 };
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct RunArgs {
     /// The task; piped text comes along as data, or with no PROMPT is the task
     pub prompt: Option<String>,
     /// Read the task from a file, or from stdin with -
     #[arg(long, value_name = "FILE", conflicts_with = "prompt")]
     pub prompt_file: Option<PathBuf>,
+    /// Send a text file along with the task, as data
+    #[arg(long, value_name = "FILE")]
+    pub file: Vec<PathBuf>,
     /// json prints the result, and stream-json each event, as --json does
     #[arg(long, value_name = "FORMAT", env = "SANDBAR_OUTPUT_FORMAT", default_value = "text")]
     output_format: Format,
+    /// stream-json reads prompts, answers and interrupts from stdin, one a line
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    input_format: InputFormat,
+    #[command(flatten)]
+    pub apply: ApplyFlag,
+    #[command(flatten)]
+    pub conduct: Conduct,
+    #[command(flatten)]
+    pub session: SessionArgs,
+    #[command(flatten)]
+    pub model: ModelArgs,
+    #[command(flatten)]
+    pub choice: Choice,
+    #[command(flatten)]
+    pub given: Given,
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "How the agent works")]
+pub struct Conduct {
+    /// In ask and plan the workspace is read-only [default: code, or the session's]
+    #[arg(long, value_name = "MODE", env = "SANDBAR_MODE", ignore_case = true, value_parser = mode())]
+    pub mode: Option<Mode>,
+    /// Plan first, with the workspace read-only, and then carry the plan out
+    #[arg(long)]
+    pub execute_plan: bool,
+    /// Who decides on commands and edits [default: auto if they are confined and checkpointed, else ask]
+    #[arg(long, value_name = "WHO", env = "SANDBAR_APPROVAL", ignore_case = true, value_parser = approval())]
+    pub approval: Option<Approval>,
+    /// Succeed only when this command does, in the sandbox; a failure goes back to the model
+    #[arg(long, value_name = "CMD", env = "SANDBAR_CHECK", value_parser = not_blank)]
+    pub check: Option<String>,
+    /// Use this in place of the built-in guidance in the system prompt
+    #[arg(long, value_name = "TEXT", env = "SANDBAR_SYSTEM", hide_env_values = true)]
+    pub system: Option<String>,
+    /// Leave a tool out
+    #[arg(long, value_name = "NAME", env = "SANDBAR_DISABLE_TOOL", value_delimiter = ',')]
+    pub disable_tool: Vec<String>,
+    /// Let the model run no command
+    #[arg(long, env = "SANDBAR_NO_SHELL", value_parser = BoolishValueParser::new())]
+    pub no_shell: bool,
+    /// The program in the sandbox that runs commands [default: bash, or else sh]
+    #[arg(long, value_name = "PROGRAM", env = "SANDBAR_SHELL")]
+    pub shell: Option<String>,
     /// Stop after this many replies of the model
     #[arg(long, value_name = "N", env = "SANDBAR_MAX_STEPS", default_value_t = 100, value_parser = value_parser!(u32).range(1..))]
     pub max_steps: u32,
+    /// Stop after this many replies in a row whose calls all fail
+    #[arg(long, value_name = "N", env = "SANDBAR_MAX_MISTAKES", default_value_t = 6, value_parser = value_parser!(u32).range(1..))]
+    pub max_mistakes: u32,
     /// Stop after this long
     #[arg(long, value_name = "SECS", env = "SANDBAR_TIMEOUT", value_parser = choice::seconds)]
     pub timeout: Option<Duration>,
     /// End a command after this long, unless the model asks for more
     #[arg(long, value_name = "SECS", env = "SANDBAR_COMMAND_TIMEOUT", default_value = "300", value_parser = choice::seconds)]
     pub command_timeout: Duration,
-    #[command(flatten)]
-    pub model: ModelArgs,
-    #[command(flatten)]
-    pub choice: Choice,
+    /// What becomes of the older part of a conversation that outgrows the model's window
+    #[arg(long, value_name = "HOW", env = "SANDBAR_COMPACTION", default_value = "summary", ignore_case = true, value_parser = compaction())]
+    pub compaction: Compaction,
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Choosing a session")]
+#[group(multiple = false)]
+pub struct SessionArgs {
+    /// Continue this session, in its sandbox
+    #[arg(short, long, value_name = "ID")]
+    pub session: Option<String>,
+    /// Continue the session that was last used in this workspace
+    #[arg(long = "continue")]
+    pub latest: bool,
+    /// Pick one of this workspace's sessions to continue
+    #[arg(long)]
+    pub resume: bool,
+    /// Give the new session this id
+    #[arg(long, value_name = "UUID", value_parser = uuid)]
+    pub new_session_id: Option<SessionId>,
+    /// Store nothing of the conversation
+    #[arg(long, env = "SANDBAR_EPHEMERAL", value_parser = BoolishValueParser::new())]
+    pub ephemeral: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -42,12 +120,58 @@ pub enum Format {
     StreamJson,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum InputFormat {
+    Text,
+    StreamJson,
+}
+
 impl RunArgs {
     pub fn format(&self, app: &App) -> Format {
-        if app.json && self.output_format == Format::Text {
+        if (app.json || self.reads_requests()) && self.output_format == Format::Text {
             Format::StreamJson
         } else {
             self.output_format
         }
     }
+
+    pub fn reads_requests(&self) -> bool {
+        self.input_format == InputFormat::StreamJson
+    }
+}
+
+/// Parses the name of one of these values.
+fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    values: [(impl Into<PossibleValue>, T); N],
+) -> impl TypedValueParser<Value = T> {
+    let values = values.map(|(name, value)| (name.into(), value));
+    PossibleValuesParser::new(values.clone().map(|(name, _)| name)).try_map(move |given| {
+        let found = values.iter().find(|(name, _)| name.matches(&given, true));
+        found.map(|(_, value)| *value).ok_or("there is no such value")
+    })
+}
+
+fn mode() -> impl TypedValueParser<Value = Mode> {
+    let alias = |mode| (mode == Mode::Plan).then_some("architect");
+    one_of(Mode::ALL.map(|mode| (PossibleValue::new(mode.name()).aliases(alias(mode)), mode)))
+}
+
+fn approval() -> impl TypedValueParser<Value = Approval> {
+    one_of([("auto", Approval::Auto), ("ask", Approval::Ask), ("deny", Approval::Deny)])
+}
+
+fn compaction() -> impl TypedValueParser<Value = Compaction> {
+    one_of([("summary", Compaction::Summary), ("trim", Compaction::Trim), ("off", Compaction::Off)])
+}
+
+/// An unset variable in `--check "$CMD"` must not pass for a check that succeeds.
+fn not_blank(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("give a command") } else { Ok(text.into()) }
+}
+
+fn uuid(text: &str) -> Result<SessionId, &'static str> {
+    let is_uuid = text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+    let id = text.to_ascii_lowercase().parse().ok().filter(|_| is_uuid);
+    id.ok_or("give a UUID, such as `uuidgen` prints")
 }

@@ -1,37 +1,33 @@
-//! `sandbar run`: one task for the agent, in a sandbox that is kept.
+//! `sandbar run`: the agent, with its events printed as text or JSON.
 
 mod flags;
+mod given;
+mod launch;
+mod lines;
+mod open;
 mod prompt;
+mod questions;
+mod requests;
 mod summary;
 mod transcript;
 
-use std::{
-    io::{self, IsTerminal},
-    sync::Arc,
-};
+use std::convert::Infallible;
 
-use sandbar::{ErrorKind, Handle, Result};
-use sandbar_agent::{Agent, Event, Options, Outcome};
+use parking_lot::Mutex;
+use sandbar::{ErrorKind, Result};
+use sandbar_agent::{Event, Outcome, Request};
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 
-pub use self::flags::RunArgs;
 use self::transcript::Transcript;
-use crate::{
-    app::App,
-    exec::{input, question::question, signals::Signals, terminal},
-    ui,
+pub use self::{
+    flags::RunArgs,
+    launch::Launch,
+    lines::{call_line, doubt_line, result_lines, usage_line},
+    open::{Fate, Opened, Which, open},
+    prompt::first_prompt,
+    summary::sandbar_command,
 };
-
-/// What became of the sandbox.
-#[derive(Clone, Copy, PartialEq)]
-enum Fate {
-    /// It was running before, or it has stopped: either way its id still works.
-    Kept,
-    /// It runs on for the sake of its jobs.
-    Busy,
-    Removed,
-}
+use crate::{app::App, exec::signals::Signals, history::apply, ui};
 
 pub async fn run(app: &App, args: RunArgs) -> Result<u8> {
     let transcript = Transcript::new(args.format(app));
@@ -39,73 +35,88 @@ pub async fn run(app: &App, args: RunArgs) -> Result<u8> {
 }
 
 async fn work(app: &App, args: &RunArgs, transcript: &Transcript) -> Result<u8> {
-    // All that can be wrong with the command line shows before there is a sandbox to clear away.
-    let model = args.model.open(app)?;
-    let prompt = prompt::read(args)?;
-    let existing = args.choice.existing(app).await?;
-    let is_new = existing.is_none();
-    let sandbox = match existing {
-        Some(sandbox) => sandbox,
-        None => args.choice.new.create(app, None).await?,
-    };
+    let (is_driven, is_typed_to) = (args.reads_requests(), open::has_terminal());
+    let prompt = if is_driven { first_prompt(args)? } else { Some(prompt::needed(args)?) };
+    let (agent, opened) = open(app, args, Which::AsFlagged, is_driven || is_typed_to).await?;
     let mut signals = Signals::catch()?;
+    transcript.start(&opened, args.model.is_scripted());
 
-    let (model_name, workspace) = (model.name().to_owned(), sandbox.record.root_inside());
-    let start = sandbox.start_directory(&app.cwd).unwrap_or_default();
-    let options = Options {
-        workspace: workspace.into(),
-        cwd: workspace.join(start.as_path()).components().collect(),
-        max_steps: args.max_steps,
-        timeout: args.timeout,
-        command_timeout: args.command_timeout,
-        ask_about_hosts: terminal::is_in_foreground() && io::stderr().is_terminal(),
-    };
-    let mut agent =
-        Agent::new(model, Arc::clone(&sandbox.sandbox), sandbox.history.clone(), options);
-    transcript.start(&sandbox.record, agent.session(), &model_name, args.model.is_scripted());
-
-    let interrupt = CancellationToken::new();
-    let (wanted, mut hosts) = mpsc::unbounded_channel();
-    let emit = |event: Event| {
-        transcript.show(&event);
-        if let Event::HostWanted { host } = event {
-            drop(wanted.send(host));
+    let (requests, inbox) = mpsc::unbounded_channel();
+    let send = |request| drop(requests.send(request));
+    prompt.into_iter().for_each(|text| send(Request::Prompt { text }));
+    let (to_ask, asked) = mpsc::unbounded_channel();
+    let last: Mutex<Option<Outcome>> = Mutex::default();
+    let emit = |event: Event| match event {
+        Event::Result(outcome) => {
+            // A run's one result waits until the sandbox has been left.
+            match is_driven {
+                true => drop(transcript.result(&outcome, Some(&opened.sandbox.record.id))),
+                false => send(Request::Close),
+            }
+            *last.lock() = Some(*outcome);
         }
-    };
-    let ask = async {
-        while let Some(host) = hosts.recv().await {
-            let keys = async || tokio::task::spawn_blocking(input::read).await.ok()?;
-            question(app.sandbar.home(), &sandbox, &host, keys).await.unwrap_or_else(ui::note);
+        Event::Approval { .. } | Event::Question { .. } | Event::HostWanted { .. } => {
+            transcript.show(&event);
+            drop(to_ask.send(event));
         }
-        std::future::pending::<std::convert::Infallible>().await
+        event => transcript.show(&event),
     };
+    let listen = async {
+        match is_driven {
+            true => requests::read(&send, &emit).await,
+            false => questions::answer(app, &opened.sandbox, asked, &send).await,
+        }
+        std::future::pending::<Infallible>().await
+    };
+    let mut is_signalled = false;
     let stop = async {
         signals.until_asked_to_end().await;
-        interrupt.cancel();
+        is_signalled = true;
+        send(Request::Quit);
         signals.until_asked_to_end().await;
     };
-    let outcome: Outcome = tokio::select! {
-        outcome = agent.turn(prompt, &interrupt, &emit) => outcome,
+    tokio::select! {
+        () = agent.serve(inbox, &emit) => {}
         // The keeper ends a command whose reader has gone, and records what it changed.
         () = stop => return Err(ErrorKind::Interrupted.error("interrupted")),
-        never = ask => match never {},
-    };
+        never = listen => match never {},
+    }
 
-    let left =
-        if is_new { leave(app, &sandbox, outcome.replies == 0).await } else { Ok(Fate::Kept) };
-    let fate = left.unwrap_or_else(|error| {
+    transcript.settle();
+    let fate = opened.leave(app).await.unwrap_or_else(|error| {
         ui::note(format!("the sandbox did not stop cleanly: {error}"));
         Fate::Kept
     });
-    transcript.finish(app, args, &sandbox.record, &outcome, fate)
+    let Some(outcome) = last.into_inner() else { return Ok(if is_signalled { 130 } else { 0 }) };
+    let code = close(app, args, transcript, &opened, outcome, fate).await?;
+    Ok(if is_signalled && is_driven { 130 } else { code })
 }
 
-async fn leave(app: &App, sandbox: &Handle, is_unused: bool) -> Result<Fate> {
-    if is_unused {
-        return app.sandbar.remove(&sandbox.record, false).await.map(|()| Fate::Removed);
+/// Sums the run up, applies a copy's work if that was asked for, and returns the exit code.
+async fn close(
+    app: &App,
+    args: &RunArgs,
+    transcript: &Transcript,
+    opened: &Opened,
+    mut outcome: Outcome,
+    fate: Fate,
+) -> Result<u8> {
+    let record = &opened.sandbox.record;
+    transcript.sum_up(record, &outcome);
+    let mut is_applied = false;
+    if fate != Fate::Removed && args.apply.wanted(outcome.error.is_none()) {
+        match apply::after(app, record).await {
+            Ok(()) => is_applied = true,
+            Err(error) => {
+                transcript.show(&Event::Error { error: error.clone() });
+                outcome.fail(error);
+            }
+        }
     }
-    if sandbox.processes().await.is_ok_and(|all| all.iter().any(|process| process.running)) {
-        return Ok(Fate::Busy);
+    if !args.reads_requests() {
+        transcript.result(&outcome, (fate != Fate::Removed).then_some(&record.id))?;
     }
-    app.sandbar.stop(&sandbox.record).await.map(|()| Fate::Kept)
+    let has_steps = !outcome.steps.is_empty();
+    opened.farewell(app, args, fate, has_steps, is_applied).await.iter().for_each(ui::aside);
+    Ok(outcome.error.as_ref().map_or(0, |error| crate::exit_code(error, 1)))
 }

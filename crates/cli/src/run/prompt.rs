@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
@@ -13,33 +13,65 @@ use super::RunArgs;
 use crate::{exec::input, ui};
 
 /// More than any model's window holds.
-const MAX_PROMPT: u64 = 8 << 20;
-/// Only the start and the end of piped data are kept, but a pipe that never ends must be refused.
-const MAX_PIPED: u64 = 1 << 30;
+pub const MAX_PROMPT: u64 = 8 << 20;
+/// Only the start and the end of data are kept, but a pipe that never ends must be refused.
+const MAX_DATA: u64 = 1 << 30;
 
-pub fn read(args: &RunArgs) -> Result<String> {
-    let is_piped = input::is_worth_reading();
-    let (prompt, has_data) = match (&args.prompt, &args.prompt_file) {
+/// The task with its data, if the flags or a pipe give one.
+pub fn first_prompt(args: &RunArgs) -> Result<Option<String>> {
+    let is_piped = !args.reads_requests() && input::is_worth_reading();
+    let (mut prompt, has_data) = match (&args.prompt, &args.prompt_file) {
         (Some(prompt), _) => (prompt.clone(), is_piped),
-        (_, Some(path)) if path == Path::new("-") => (text(Ok(stdin()), "stdin")?, false),
-        (_, Some(path)) => (text(File::open(path), &OsText::from(path).to_string())?, is_piped),
-        _ if is_piped => (text(Ok(stdin()), "stdin")?, false),
+        (_, Some(path)) if path != Path::new("-") => {
+            (text(File::open(path), &OsText::from(path).to_string())?, is_piped)
+        }
+        (_, Some(_)) if args.reads_requests() => {
+            return Err(ErrorKind::Usage.error("stdin cannot hold both the task and the requests"));
+        }
+        (_, from_stdin) if is_piped || from_stdin.is_some() => (text(Ok(stdin()), "stdin")?, false),
         _ => (String::new(), false),
     };
-    if prompt.trim().is_empty() && !args.model.is_scripted() {
-        return Err(ErrorKind::Usage
+    if prompt.trim().is_empty() {
+        let error = ErrorKind::Usage.error("--file needs a task to go with");
+        return if args.file.is_empty() { Ok(None) } else { Err(error) };
+    }
+    for path in &args.file {
+        let name = OsText::from(path).to_string();
+        prompt = (open_text(path).and_then(|file| attach(&prompt, Some(&name), file)))
+            .context(|| format!("cannot send {name}"))
+            .map_err(|error| error.with_kind(ErrorKind::Usage))?;
+    }
+    if has_data {
+        prompt = attach(&prompt, None, stdin()).context(|| "cannot send what was piped in")?;
+    }
+    Ok(Some(prompt))
+}
+
+/// The same, where there must be a task. A replay needs none.
+pub fn needed(args: &RunArgs) -> Result<String> {
+    let replayed = args.model.is_scripted().then(|| "(a replay)".into());
+    first_prompt(args)?.or(replayed).ok_or_else(|| {
+        ErrorKind::Usage
             .error("there is no task")
-            .hint("give one, as in: sandbar run \"fix the failing test\""));
+            .hint("give one, as in: sandbar run \"fix the failing test\"")
+    })
+}
+
+fn open_text(path: &Path) -> io::Result<impl Read> {
+    let mut file = BufReader::new(File::open(path)?);
+    if file.fill_buf()?.contains(&0) {
+        let error = ErrorKind::Usage.error("it is not UTF-8 text");
+        return Err(error.hint("put it in the workspace, and name it in the task").into());
     }
-    if !has_data {
-        return Ok(prompt);
-    }
-    let mut data = stdin().take(MAX_PIPED);
-    let prompt = sandbar_agent::with_data(&prompt, &mut data).context(|| "cannot read stdin")?;
+    Ok(file)
+}
+
+fn attach(prompt: &str, name: Option<&str>, data: impl Read) -> io::Result<String> {
+    let mut data = data.take(MAX_DATA);
+    let prompt = sandbar_agent::with_data(prompt, name, &mut data)?;
     if data.limit() == 0 {
-        return Err(ErrorKind::Usage
-            .error("more than 1 GiB was piped in")
-            .hint("put it in a file for the agent to search"));
+        let error = ErrorKind::Usage.error("it is more than 1 GiB");
+        return Err(error.hint("put it in the workspace for the agent to search").into());
     }
     Ok(prompt)
 }

@@ -1,11 +1,11 @@
-//! The last words of a run: what changed, how to take it back, and how to go on.
+//! The last words of a run: what is done and what is left, how to take it back, and how to go on.
 
 use std::{env, ffi::OsStr};
 
 use sandbar::{Record, text};
-use sandbar_agent::Outcome;
+use sandbar_agent::{Mode, Outcome, Status, Verdict, tools::TodoStatus};
 
-use super::{Fate, RunArgs};
+use super::{Fate, Opened, RunArgs, lines};
 use crate::{
     app::App,
     changes,
@@ -15,58 +15,104 @@ use crate::{
 
 const FILES: usize = 20;
 const IGNORED: usize = 4;
+/// The flags that a session does not remember, and that should hold for its next turn too.
+const REPEATED: &str = "approval check system disable_tool no_shell shell compaction thinking \
+                        temperature max_tokens context_window tool_calls no_stream api_version";
 
-pub(super) fn lines(
-    app: &App,
-    args: &RunArgs,
-    sandbox: &Record,
-    outcome: &Outcome,
-    fate: Fate,
-) -> Vec<String> {
-    if fate == Fate::Removed || outcome.replies == 0 {
+pub(super) fn of_turn(sandbox: &Record, outcome: &Outcome) -> Vec<String> {
+    if outcome.replies == 0 {
         return Vec::new();
     }
     let mut lines = vec![String::new()];
-    if sandbox.spec.checkpoints {
-        lines.extend(changed(outcome))
-    } else {
-        lines.push("Checkpoints are off, so no change was recorded.".into())
+    lines.extend(match (&outcome.doubt, outcome.checks.last()) {
+        (Some(doubt), _) => Some(lines::doubt_line(doubt)),
+        (_, Some(check)) if check.verdict == Verdict::Passed => {
+            Some(format!("Checked: `{}` passed.", check.command))
+        }
+        _ => (!outcome.changes.is_empty()).then(|| "No test or build was run.".into()),
+    });
+    match sandbox.spec.checkpoints {
+        true => lines.extend(changed(outcome)),
+        false => lines.push("Checkpoints are off, so no change was recorded.".into()),
     }
-
-    // The commands must work from where the user is.
-    let home = app
-        .home_flag
-        .as_ref()
-        .filter(|home| env::var_os("SANDBAR_HOME").is_none_or(|set| set != **home));
-    let (id, sandbar) = (&sandbox.id, format!("sandbar{}", flag("--home", home)));
-    let is_inside = env::current_dir()
-        .is_ok_and(|here| here == app.cwd && here.starts_with(&sandbox.workspace.root));
-    let whose = if is_inside { String::new() } else { format!(" --sandbox-id {id}") };
-    let mut advise = |what: &str, command: String| {
-        lines.push(format!("{DIM}{what:10}{DIM:#} {BOLD}{sandbar} {command}{BOLD:#}"))
-    };
-    if !outcome.steps.is_empty() {
-        advise("Review:", format!("diff --turn{whose}"));
-        advise("Take back:", format!("undo --turn{whose}"));
+    let is_left = outcome.todos.iter().any(|todo| todo.status != TodoStatus::Done);
+    if is_left {
+        lines.push("Done and left, by the model's own list:".into());
+        lines.extend(outcome.todos.iter().map(lines::todo));
+    } else if outcome.status != Status::Done {
+        let last = outcome.text.trim().lines().next_back().map(|line| changes::headline(line, 160));
+        lines.push(match last {
+            Some(last) => format!("The work is unfinished. The model last said: {last}"),
+            None => "The work is unfinished, and the model kept no list of what is left.".into(),
+        });
     }
-    if fate == Fate::Busy {
-        advise("Stop jobs:", format!("sandbox stop {id}"));
-    }
-    let model = &args.model;
-    // An address with a password or a query in it is not repeated.
-    let base_url = model
-        .server
-        .base_url
-        .as_deref()
-        .map(|url| if url.contains(['@', '?']) { "URL" } else { url });
-    let flags = [
-        ("--provider", model.server.provider.as_deref()),
-        ("--base-url", base_url),
-        ("--model", model.model.as_deref()),
-    ];
-    let flags: String = flags.into_iter().map(|(name, value)| flag(name, value)).collect();
-    advise("Go on:", format!("run --sandbox-id {id}{flags} \"…\""));
+    let steps = text::count(outcome.replies.into(), "step");
+    let usage = lines::usage_line(outcome.usage, outcome.tokens_per_second);
+    lines.extend(usage.map(|usage| format!("{DIM}{steps}, {usage}{DIM:#}")));
     lines
+}
+
+impl Opened {
+    /// The commands that may be wanted next. The last continues the session.
+    pub async fn farewell(
+        &self,
+        app: &App,
+        args: &RunArgs,
+        fate: Fate,
+        has_steps: bool,
+        is_applied: bool,
+    ) -> Vec<String> {
+        let (record, sandbar, mut lines) = (&self.sandbox.record, sandbar_command(app), Vec::new());
+        let mut advise = |what: &str, command: String| {
+            lines.push(format!("{DIM}{what:10}{DIM:#} {BOLD}{sandbar} {command}{BOLD:#}"))
+        };
+        let id = &record.id;
+        let is_inside = env::current_dir()
+            .is_ok_and(|here| here == app.cwd && here.starts_with(&record.workspace.root));
+        if record.is_copy() {
+            if !is_applied && app.sandbar.has_unapplied(record).await == Ok(true) {
+                advise("Review:", format!("diff --sandbox-id {id}"));
+                advise("Apply:", format!("apply --sandbox-id {id}"));
+            }
+        } else if has_steps {
+            let whose = if is_inside { String::new() } else { format!(" --sandbox-id {id}") };
+            advise("Review:", format!("diff --turn{whose}"));
+            advise("Take back:", format!("undo --turn{whose}"));
+        }
+        if fate == Fate::Busy {
+            advise("Stop jobs:", format!("sandbox stop {id}"));
+        }
+        let stored = self.sessions.find(self.session.id.as_str()).ok();
+        if let Some(session) = stored.filter(|_| !args.session.ephemeral) {
+            let run = format!("run --session {}{}", session.id, repeated(args));
+            if session.mode == Mode::Plan {
+                advise("Do it:", format!("{run} --mode code \"carry out the plan\""));
+            }
+            advise("Go on:", format!("{run} \"…\""));
+        }
+        lines
+    }
+}
+
+/// `sandbar`, with what it needs to find the same home.
+pub fn sandbar_command(app: &App) -> String {
+    let is_needed =
+        |home: &&std::path::PathBuf| env::var_os("SANDBAR_HOME").is_none_or(|set| set != **home);
+    format!("sandbar{}", flag("--home", app.home_flag.as_ref().filter(is_needed)))
+}
+
+fn repeated(args: &RunArgs) -> String {
+    let flags = REPEATED.split_whitespace().flat_map(|id| {
+        args.given.typed(id).unwrap_or_default().iter().map(move |value| {
+            let name = format!("--{}", id.replace('_', "-"));
+            if id.starts_with("no_") { format!(" {name}") } else { flag(&name, Some(value)) }
+        })
+    });
+    // An address with a password or a query in it is neither stored nor repeated.
+    let url = args.given.typed("base_url").and(args.model.server.base_url.as_ref());
+    flags
+        .chain(url.filter(|url| url.contains(['@', '?'])).map(|_| " --base-url URL".into()))
+        .collect()
 }
 
 fn changed(outcome: &Outcome) -> Vec<String> {

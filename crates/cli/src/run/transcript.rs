@@ -7,22 +7,15 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
-use sandbar::{Ending, Error, Record, Result, SessionId, Step, text};
+use sandbar::{Error, ErrorKind, Record, Result, SandboxId, text};
 use sandbar_agent::{Event, Outcome};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Fate, RunArgs, flags::Format, summary};
-use crate::{
-    app::App,
-    changes,
-    exec::terminal,
-    ui::{self, BOLD, DIM, RED},
-};
+use super::{Opened, flags::Format, lines, summary};
+use crate::ui::{self, DIM};
 
-/// How many of a command's last lines are shown, if it succeeded and if it failed.
-const TAIL: [usize; 2] = [3, 10];
-const FILES: usize = 8;
-const WIDTH: usize = 160;
+/// How many lines of an edit are shown.
+const DIFF: usize = 12;
 
 pub struct Transcript {
     format: Format,
@@ -44,11 +37,19 @@ impl Transcript {
         Self { format, streams: io::stdout().is_terminal(), state: Mutex::default() }
     }
 
-    pub fn start(&self, sandbox: &Record, session: &SessionId, model: &str, is_scripted: bool) {
+    pub fn start(&self, opened: &Opened, is_scripted: bool) {
+        let (sandbox, session) = (&opened.sandbox.record, &opened.session);
         ui::aside(format_args!("sandbox-id: {}", sandbox.id));
+        if opened.is_unapproved {
+            ui::note(
+                "there is no terminal to ask for approval on, so commands and edits will be \
+                 refused; --approval auto allows them",
+            );
+        }
         match self.format {
             Format::StreamJson => drop(ui::json(&json!({
-                "type": "start", "session": session, "sandbox": sandbox.id, "driver": sandbox.driver, "model": model,
+                "type": "start", "session": session.id, "sandbox": sandbox.id,
+                "driver": sandbox.driver, "model": session.model, "mode": session.mode,
             }))),
             Format::Text if is_scripted => ui::aside(format_args!(
                 "{DIM}The replies are scripted; the tools really run.{DIM:#}"
@@ -61,11 +62,12 @@ impl Transcript {
     pub fn show(&self, event: &Event) {
         let state = &mut *self.state.lock();
         match (self.format, event) {
+            (_, Event::Idle) => {}
             (Format::StreamJson, _) => drop(ui::json(event)),
-            (Format::Json, _) | (_, Event::Thinking { .. }) => {}
+            (_, Event::Error { error }) => ui::error(error, false),
+            (Format::Json, _) => {}
             (_, Event::Request { .. }) => state.spin("thinking"),
             (_, Event::Text { text }) if self.streams => state.stream(text),
-            (_, Event::Text { .. }) => {}
             (_, Event::Reply { text, .. }) => {
                 state.settle();
                 if !self.streams && !text.trim().is_empty() {
@@ -81,18 +83,42 @@ impl Transcript {
                 state.spin("waiting");
             }
             (_, Event::ToolCall { name, arguments, .. }) => {
-                ui::aside(call(name, arguments));
+                ui::aside(lines::call_line(name, arguments));
                 state.spin("running");
             }
-            (_, Event::HostWanted { .. }) => state.settle(),
-            (_, Event::ToolResult { output, is_error, ending, steps, notes, .. }) => {
+            (_, Event::Output { text, .. }) => {
+                let last = text.lines().rfind(|line| !line.trim().is_empty());
+                if let Some((spinner, line)) = state.spinner.as_ref().zip(last) {
+                    spinner.set_message(text::one_line(line.trim().replace('\t', " ")));
+                }
+            }
+            (_, Event::HostWanted { .. } | Event::Approval { .. } | Event::Question { .. }) => {
                 state.settle();
-                result(output, *is_error, *ending, steps)
-                    .iter()
+            }
+            (_, Event::ToolResult { output, is_error, ending, steps, notes, diff, .. }) => {
+                state.settle();
+                let diff = diff.iter().flat_map(|diff| lines::diff(diff, DIFF));
+                diff.chain(lines::result_lines(output, *is_error, *ending, steps))
                     .for_each(|line| ui::aside(format_args!("  {line}")));
                 notes.iter().for_each(ui::note);
             }
+            (_, Event::Todos { todos }) => todos.iter().map(lines::todo).for_each(ui::aside),
+            (_, Event::Note { text }) => ui::note(text),
+            (_, Event::Compacting) => state.spin("compacting"),
+            (_, Event::Compacted { before, after }) => {
+                state.settle();
+                let (before, after) = (lines::tokens(*before), lines::tokens(*after));
+                ui::note(format!(
+                    "compacted the conversation from about {before} tokens to {after}"
+                ));
+            }
+            _ => {}
         }
+    }
+
+    /// Leaves the cursor at the start of an empty line.
+    pub fn settle(&self) {
+        self.state.lock().settle();
     }
 
     /// Ends a run that has no outcome. The last event is a `result` all the same.
@@ -101,32 +127,29 @@ impl Transcript {
         if self.format == Format::Text {
             return Err(error.clone());
         }
-        let status =
-            if error.kind == sandbar::ErrorKind::Interrupted { "interrupted" } else { "failed" };
+        let status = if error.kind == ErrorKind::Interrupted { "interrupted" } else { "failed" };
         let result = json!({"type": "result", "status": status, "error": error, "text": "", "session": null, "sandbox": null});
         ui::json(&result).map(|()| crate::exit_code(error, 1))
     }
 
-    pub(super) fn finish(
-        &self,
-        app: &App,
-        args: &RunArgs,
-        sandbox: &Record,
-        outcome: &Outcome,
-        fate: Fate,
-    ) -> Result<u8> {
-        self.state.lock().settle();
+    /// Says how a turn ended, in words.
+    pub fn sum_up(&self, sandbox: &Record, outcome: &Outcome) {
         if self.format == Format::Text {
             outcome.error.iter().for_each(|error| ui::error(error, false));
-            summary::lines(app, args, sandbox, outcome, fate).iter().for_each(ui::aside);
-        } else {
-            let mut result = json!({"type": "result", "sandbox": (fate != Fate::Removed).then_some(&sandbox.id)});
-            for (name, value) in json!(outcome).as_object().into_iter().flatten() {
-                result[name] = value.clone();
-            }
-            ui::json(&result)?;
+            summary::of_turn(sandbox, outcome).iter().for_each(ui::aside);
         }
-        Ok(outcome.error.as_ref().map_or(0, |error| crate::exit_code(error, 1)))
+    }
+
+    /// The same in JSON.
+    pub fn result(&self, outcome: &Outcome, sandbox: Option<&SandboxId>) -> Result<()> {
+        if self.format == Format::Text {
+            return Ok(());
+        }
+        let mut result = json!({"type": "result", "sandbox": sandbox});
+        for (name, value) in json!(outcome).as_object().into_iter().flatten() {
+            result[name] = value.clone();
+        }
+        ui::json(&result)
     }
 }
 
@@ -134,7 +157,8 @@ impl State {
     fn spin(&mut self, doing: &'static str) {
         self.settle();
         if io::stderr().is_terminal() {
-            let style = ProgressStyle::with_template("{spinner:.dim} {msg:.dim} {elapsed:.dim}");
+            let style =
+                ProgressStyle::with_template("{spinner:.dim} {elapsed:.dim} {wide_msg:.dim}");
             let spinner = ProgressBar::new_spinner()
                 .with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()));
             spinner.enable_steady_tick(Duration::from_millis(100));
@@ -142,7 +166,6 @@ impl State {
         }
     }
 
-    /// Leaves the cursor at the start of an empty line.
     fn settle(&mut self) {
         self.spinner.take().iter().for_each(ProgressBar::finish_and_clear);
         if std::mem::take(&mut self.has_text) {
@@ -169,39 +192,4 @@ impl State {
 
 fn printable(text: &str) -> String {
     text::lines(text.replace("\r\n", "\n"))
-}
-
-fn call(name: &str, arguments: &Value) -> String {
-    let shown =
-        |field: &str| changes::headline(arguments[field].as_str().unwrap_or_default(), WIDTH);
-    match name {
-        "shell" => format!("{DIM}${DIM:#} {BOLD}{}{BOLD:#}", shown("command")),
-        _ => format!(
-            "{DIM}>{DIM:#} {BOLD}{}{BOLD:#} {}",
-            changes::headline(name, WIDTH),
-            shown("path")
-        ),
-    }
-}
-
-fn result(output: &str, is_error: bool, ending: Option<Ending>, steps: &[Step]) -> Vec<String> {
-    let mut lines = Vec::new();
-    if let Some(ending) = ending {
-        let columns =
-            terminal::size().map(|size| usize::from(size.columns)).filter(|&columns| columns > 20);
-        let width = columns.map_or(WIDTH, |columns| columns - "  │ …".chars().count());
-        let failed = ending != Ending::Code(0);
-        let all: Vec<_> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-        let skipped = all.len().saturating_sub(TAIL[usize::from(failed)]);
-        lines.extend((skipped > 0).then(|| format!("{DIM}│ …{DIM:#}")));
-        let shown = |line: &str| changes::clip(text::one_line(line.replace('\t', "    ")), width);
-        lines.extend(all[skipped..].iter().map(|line| format!("{DIM}│ {}{DIM:#}", shown(line))));
-        lines.extend(failed.then(|| format!("{RED}{ending}{RED:#}")));
-    } else if is_error {
-        lines.push(format!("{RED}{}{RED:#}", changes::headline(output, 2 * WIDTH)));
-    }
-    lines.extend(
-        steps.iter().flat_map(|step| changes::brief(&step.files, step.changes, step.git, FILES)),
-    );
-    lines
 }

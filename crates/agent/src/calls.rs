@@ -1,0 +1,104 @@
+//! Answers a reply's calls. Each is stored before it runs and when it has, so that none runs twice.
+
+use sandbar_core::{ActionId, Error, ErrorKind, Result};
+use sandbar_model::{Stop, ToolCall};
+use serde_json::json;
+
+use crate::{
+    Event,
+    data::enclose,
+    session::Fact,
+    tools::{Answer, Call, Context},
+    turn::Turn,
+    user::Audience,
+};
+
+/// What the id of a call starts with if it is not the model's: the user's own command, or `--check`.
+pub(crate) const OWN: &str = "own_";
+
+impl Turn<'_> {
+    /// Runs the calls in order, or says why not. It fails, once all have an answer, on an error that
+    /// the model can do nothing about.
+    pub async fn answer_all(&mut self, calls: &[ToolCall], end: Stop) -> Result<()> {
+        let mut fatal = None;
+        for call in calls {
+            let action = ActionId::random();
+            self.agent.record(self.user, call.into(), Some(Fact::Began(action.clone())))?;
+            let prepared = match end {
+                Stop::CutOff => Err(not_run("the reply was cut off at the token limit")
+                    .hint("send less at a time: fewer calls, or a long file in parts")),
+                _ if end == Stop::Refused || fatal.is_some() || self.stop.is_cancelled() => {
+                    Err(not_run("the turn was stopped"))
+                }
+                _ => self.agent.tools.prepare(call),
+            };
+            let script = prepared.as_ref().ok().and_then(Call::command).map(str::to_owned);
+            let answer = async { self.run(&call.id, &prepared?, action).await }.await;
+            let mut answer = answer.unwrap_or_else(|error| {
+                let answer = Answer::from(&error);
+                if matches!(error.kind, ErrorKind::Sandbox | ErrorKind::Corrupt) {
+                    fatal = Some(error);
+                }
+                answer
+            });
+            self.watchdog.note(call, script.as_deref(), &answer);
+            let check = self.checks.note(script.as_deref(), &answer);
+            let (todos, has_state) = (answer.todos.take(), answer.state_changed);
+            let said = Fact::result(&call.id, &answer);
+            self.finish(&call.id, answer, Some(said))?;
+            if has_state {
+                self.agent.session.keep_tool_state(self.agent.tools.state())?;
+            }
+            let todos = todos.map(|todos| Event::Todos { todos });
+            for event in todos.into_iter().chain(check.map(|check| Event::Check { check })) {
+                self.agent.record(self.user, event, None)?;
+            }
+        }
+        fatal.map_or(Ok(()), Err)
+    }
+
+    /// Runs the user's own command, and leaves the model word of it.
+    pub async fn run_for_user(&mut self, command: &str) -> Result<()> {
+        let (id, answer) = self.run_own(command).await?;
+        let output = enclose("command_output", &answer.text());
+        let words = format!("The user ran this command themselves:\n{command}\n\n{output}");
+        self.finish(&id, answer, Some(Fact::note(&words)))
+    }
+
+    /// Runs a command that the user chose, and that so needs no approval.
+    pub async fn run_own(&mut self, command: &str) -> Result<(String, Answer)> {
+        let action = ActionId::random();
+        let (id, arguments) = (format!("{OWN}{action}"), json!({"command": command}));
+        let event = Event::ToolCall { id: id.clone(), name: "shell".into(), arguments };
+        self.agent.record(self.user, event, None)?;
+        let front = Audience { user: self.user, call: &id };
+        match self.agent.tools.shell(command, &self.context(action, &front)).await {
+            Ok(answer) => Ok((id, answer)),
+            Err(error) => self.finish(&id, Answer::from(&error), None).and(Err(error)),
+        }
+    }
+
+    /// Records a call's answer.
+    pub fn finish(&mut self, id: &str, answer: Answer, fact: Option<Fact>) -> Result<()> {
+        self.outcome.steps.extend_from_slice(&answer.steps);
+        self.agent.record(self.user, Event::answered(id, answer), fact)
+    }
+
+    async fn run(&mut self, id: &str, call: &Call, action: ActionId) -> Result<Answer> {
+        let front = Audience { user: self.user, call: id };
+        let context = self.context(action, &front);
+        if call.changes() {
+            self.agent.approve(id, call, &context, self.user).await?;
+        }
+        self.agent.tools.run(call, &context).await
+    }
+
+    fn context<'c>(&self, action: ActionId, front: &'c Audience<'_>) -> Context<'c> {
+        let (session, turn) = (self.outcome.session.clone(), self.outcome.turn.clone());
+        Context { action, session, turn, stop: self.stop.clone(), front }
+    }
+}
+
+pub(crate) fn not_run(why: &str) -> Error {
+    ErrorKind::Usage.error(format!("not run: {why}"))
+}

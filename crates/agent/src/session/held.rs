@@ -1,0 +1,297 @@
+//! A session that this process holds, with the conversation that its model is sent.
+
+use jiff::Timestamp;
+use rusqlite::{Connection, params};
+use sandbar_core::{ActionId, CheckpointId, ErrorKind, Result, SessionId};
+use sandbar_model::{Message, ToolCall, ToolResult};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    SessionInfo, Sessions,
+    database::{Hold, Json},
+};
+use crate::{
+    Event, Outcome,
+    compaction::{BYTES_PER_TOKEN, size},
+    tools::{Answer, ToolState},
+};
+
+const MAX_TITLE: usize = 100;
+/// About what the system prompt and the tools take, until a server says.
+const PREAMBLE_TOKENS: u64 = 2000;
+
+/// What an item does to the conversation.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Fact {
+    /// Adds a message. Results join those just before them.
+    Said(Message),
+    /// The first call with no result may have run, as this action.
+    Began(ActionId),
+    /// Takes the place of every message.
+    Compacted(Vec<Message>),
+    /// What the tools remember.
+    Tools(ToolState),
+    /// A rewind of this session made this entry, so it is no news to the model.
+    Rewound(CheckpointId),
+}
+
+impl Fact {
+    pub fn note(words: &str) -> Self {
+        Self::Said(Message::User(format!("[Sandbar] {words}")))
+    }
+
+    pub fn result(id: &str, answer: &Answer) -> Self {
+        let (id, text, is_error) = (id.to_owned(), answer.text(), answer.is_error);
+        Self::Said(Message::Results(vec![ToolResult { id, text, is_error }]))
+    }
+}
+
+/// A session that no other holder can add to. A new one is stored when its first turn begins.
+pub struct Session {
+    /// The session in brief. Changes are stored with the next turn.
+    pub info: SessionInfo,
+    /// What the front end needs to take the session up again. The agent only stores it.
+    pub launch: Value,
+    pub(super) sessions: Sessions,
+    messages: Vec<Message>,
+    tokens: u64,
+    began: Option<ActionId>,
+    _hold: Hold,
+}
+
+impl Sessions {
+    /// Starts a session.
+    pub fn create(&self, info: SessionInfo, launch: Value) -> Result<Session> {
+        let hold = self.0.hold(&info.id)?;
+        self.check_unused(&info.id)?;
+        Ok(Session::new(self, info, launch, hold))
+    }
+
+    /// Fails if a session has this id.
+    pub fn check_unused(&self, id: &SessionId) -> Result<()> {
+        let same = self.0.all::<Value>("SELECT info FROM sessions WHERE id = ?", [id.as_str()])?;
+        same.first().map_or(Ok(()), |_| {
+            Err(ErrorKind::Usage
+                .error(format!("there is a session {id} already"))
+                .hint(format!("to continue it, use --session {id}")))
+        })
+    }
+
+    /// Takes up a session, unless somebody else has.
+    pub fn resume(&self, id: &SessionId) -> Result<Session> {
+        let hold = self.0.hold(id)?;
+        let launch: Option<Value> =
+            self.0.all("SELECT launch FROM sessions WHERE id = ?", [id.as_str()])?.pop();
+        let mut session = Session::new(self, self.find(id.as_str())?, launch.into(), hold);
+        session.load().map(|()| session)
+    }
+}
+
+impl Session {
+    fn new(sessions: &Sessions, info: SessionInfo, launch: Value, _hold: Hold) -> Self {
+        let (sessions, messages) = (sessions.clone(), Vec::new());
+        Self { info, launch, sessions, messages, tokens: PREAMBLE_TOKENS, began: None, _hold }
+    }
+
+    /// Reads the conversation from its last compaction on.
+    pub(super) fn load(&mut self) -> Result<()> {
+        (self.messages, self.tokens, self.began) = (Vec::new(), PREAMBLE_TOKENS, None);
+        for fact in self.since_last("compacted", "fact")? {
+            self.apply(fact);
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, fact: Fact) {
+        match fact {
+            Fact::Said(message) => {
+                (self.tokens, self.began) = (self.tokens_with(&message), None);
+                match (self.messages.last_mut(), message) {
+                    (Some(Message::Results(all)), Message::Results(more)) => all.extend(more),
+                    (_, message) => self.messages.push(message),
+                }
+            }
+            Fact::Began(action) => self.began = Some(action),
+            Fact::Compacted(all) => (self.tokens, self.messages) = (self.tokens_of(&all), all),
+            Fact::Tools(_) | Fact::Rewound(_) => {}
+        }
+    }
+
+    /// Stores an item, and applies its fact.
+    pub(crate) fn write(&mut self, event: Option<&Event>, fact: Option<Fact>) -> Result<()> {
+        self.sessions.0.with(|connection| add(connection, &self.info, event, fact.as_ref()))?;
+        fact.into_iter().for_each(|fact| self.apply(fact));
+        Ok(())
+    }
+
+    /// Tells the model something at its next turn.
+    pub fn leave_note(&mut self, words: &str) -> Result<()> {
+        // Nothing may come between a call and its result.
+        if self.open_calls().0.is_empty() {
+            self.write(None, Some(Fact::note(words)))?;
+        }
+        Ok(())
+    }
+
+    /// Stores [`info`](Self::info) and [`launch`](Self::launch).
+    pub fn save(&mut self) -> Result<()> {
+        self.info.updated = Timestamp::now();
+        self.sessions.0.with(|connection| save(connection, &self.info, &self.launch))
+    }
+
+    /// Returns the new turn's number.
+    pub(crate) fn begin_turn(&mut self, prompt: &str) -> Result<u32> {
+        self.info.turns += 1;
+        if self.info.turns == 1 {
+            let line = prompt.trim().lines().next().unwrap_or_default();
+            self.info.title = line.chars().take(MAX_TITLE).collect();
+        }
+        self.save().map(|()| self.info.turns)
+    }
+
+    /// Closes the last turn, if it is the outcome's: one can fail before it has begun.
+    pub(crate) fn end_turn(&mut self, outcome: &Outcome) -> Result<()> {
+        let sql = "SELECT event FROM items WHERE session = ? AND kind = 'prompt' ORDER BY id DESC LIMIT 1";
+        match self.sessions.0.all(sql, [self.info.id.as_str()])?.pop() {
+            Some(Event::Prompt { turn, .. }) if turn == outcome.turn => {}
+            _ => return Ok(()),
+        }
+        self.write(Some(&Event::Result(outcome.clone().into())), None)?;
+        self.info.usage += outcome.usage;
+        self.save()
+    }
+
+    pub(crate) fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// About how many tokens the next request will have.
+    pub fn tokens(&self) -> u64 {
+        self.tokens
+    }
+
+    /// The same with one more message. A reply brings the server's own count.
+    pub(crate) fn tokens_with(&self, message: &Message) -> u64 {
+        match message {
+            Message::Reply(reply) if reply.usage.input_tokens > 0 => {
+                reply.usage.input_tokens.saturating_add(reply.usage.output_tokens)
+            }
+            _ => self.tokens.saturating_add((size(message) / BYTES_PER_TOKEN) as u64),
+        }
+    }
+
+    pub(crate) fn tokens_of(&self, messages: &[Message]) -> u64 {
+        PREAMBLE_TOKENS + (messages.iter().map(size).sum::<usize>() / BYTES_PER_TOKEN) as u64
+    }
+
+    /// The last reply's calls that have no result, and the action of the first if it had begun.
+    pub(crate) fn open_calls(&self) -> (Vec<ToolCall>, Option<ActionId>) {
+        let calls = match self.messages.as_slice() {
+            [.., Message::Reply(reply)] => &reply.calls[..],
+            [.., Message::Reply(reply), Message::Results(results)] => {
+                reply.calls.get(results.len()..).unwrap_or_default()
+            }
+            _ => &[],
+        };
+        (calls.to_vec(), self.began.clone())
+    }
+
+    /// The events from the last prompt on.
+    pub(crate) fn last_turn(&self) -> Result<Vec<Event>> {
+        self.since_last("prompt", "event")
+    }
+
+    /// All that the user has said to the model, oldest first.
+    pub(crate) fn asked(&self) -> Result<Vec<String>> {
+        let said = self.facts("('prompt', 'steer') ORDER BY id")?.into_iter();
+        let texts = said.filter_map(|fact| match fact {
+            Fact::Said(Message::User(text)) => Some(text),
+            _ => None,
+        });
+        Ok(texts.collect())
+    }
+
+    /// Keeps one state for each turn, which is all that a rewind needs.
+    pub(crate) fn keep_tool_state(&self, state: ToolState) -> Result<()> {
+        let sql = "DELETE FROM items WHERE turn = ?2 AND id = \
+                   (SELECT id FROM items WHERE session = ?1 AND kind = 'tools' ORDER BY id DESC LIMIT 1)";
+        self.sessions.0.transaction(|connection| {
+            connection
+                .prepare_cached(sql)?
+                .execute(params![self.info.id.as_str(), self.info.turns])?;
+            add(connection, &self.info, None, Some(&Fact::Tools(state)))
+        })
+    }
+
+    pub(crate) fn tool_state(&self) -> Result<ToolState> {
+        match self.facts("('tools') ORDER BY id DESC LIMIT 1")?.pop() {
+            Some(Fact::Tools(state)) => Ok(state),
+            _ => Ok(ToolState::default()),
+        }
+    }
+
+    /// The entries that rewinds have made since the last prompt.
+    pub(crate) fn rewinds(&self) -> Result<Vec<CheckpointId>> {
+        let entries =
+            self.since_last("prompt", "fact")?.into_iter().filter_map(|fact| match fact {
+                Fact::Rewound(entry) => Some(entry),
+                _ => None,
+            });
+        Ok(entries.collect())
+    }
+
+    fn facts(&self, kinds: &'static str) -> Result<Vec<Fact>> {
+        let sql = format!(
+            "SELECT fact FROM items WHERE session = ? AND fact IS NOT NULL AND kind IN {kinds}"
+        );
+        self.sessions.0.all(&sql, [self.info.id.as_str()])
+    }
+
+    fn since_last<T: serde::de::DeserializeOwned>(
+        &self,
+        kind: &str,
+        column: &'static str,
+    ) -> Result<Vec<T>> {
+        let sql = format!(
+            "SELECT {column} FROM items WHERE session = ?1 AND {column} IS NOT NULL AND id >= \
+             coalesce((SELECT id FROM items WHERE session = ?1 AND kind = ?2 ORDER BY id DESC LIMIT 1), 0) \
+             ORDER BY id"
+        );
+        self.sessions.0.all(&sql, [self.info.id.as_str(), kind])
+    }
+}
+
+pub(super) fn add(
+    connection: &Connection,
+    info: &SessionInfo,
+    event: Option<&Event>,
+    fact: Option<&Fact>,
+) -> rusqlite::Result<()> {
+    // The kinds that are looked up.
+    let kind = match (event, fact) {
+        (Some(Event::Prompt { .. }), _) => "prompt",
+        (Some(Event::Steer { .. }), _) => "steer",
+        (_, Some(Fact::Compacted(_))) => "compacted",
+        (_, Some(Fact::Tools(_))) => "tools",
+        (_, Some(Fact::Rewound(_))) => "rewound",
+        _ => "",
+    };
+    let sql = "INSERT INTO items (session, turn, kind, event, fact) VALUES (?, ?, ?, ?, ?)";
+    let values = params![info.id.as_str(), info.turns, kind, event.map(Json), fact.map(Json)];
+    connection.prepare_cached(sql)?.execute(values).map(drop)
+}
+
+pub(super) fn save(
+    connection: &Connection,
+    info: &SessionInfo,
+    launch: &Value,
+) -> rusqlite::Result<()> {
+    let (workspace, updated) = (info.workspace.id.as_str(), info.updated.as_microsecond());
+    let values = params![info.id.as_str(), workspace, updated, Json(info), Json(launch)];
+    connection
+        .prepare_cached("REPLACE INTO sessions VALUES (?, ?, ?, ?, ?)")?
+        .execute(values)
+        .map(drop)
+}

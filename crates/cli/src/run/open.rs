@@ -1,0 +1,244 @@
+//! Turns the flags into an agent with its model, sandbox and session, and leaves those again.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Read},
+    sync::Arc,
+};
+
+use clap::Args;
+use sandbar::{Context, ErrorKind, Handle, OsText, Result, SessionId};
+use sandbar_agent::{
+    Agent, MAX_RULES, Mode, Options, Place, Rules, Session, SessionInfo, Sessions,
+    tools::ToolOptions,
+};
+use sandbar_model::Model;
+
+use super::{RunArgs, launch::Launch, questions};
+use crate::{app::App, choice::Choice, exec::terminal, session};
+
+/// Which session to open.
+#[allow(dead_code)]
+pub enum Which {
+    AsFlagged,
+    New,
+    Session(SessionId),
+}
+
+/// What an agent was opened with.
+pub struct Opened {
+    pub sandbox: Handle,
+    pub sessions: Sessions,
+    /// The session as it was then, with its model and mode.
+    pub session: SessionInfo,
+    /// How full the model's window was.
+    #[allow(dead_code)]
+    pub context: sandbar_agent::ContextUse,
+    /// Whether a call that changes something is refused, for want of anybody to approve it.
+    pub(super) is_unapproved: bool,
+    is_new_sandbox: bool,
+    owns_sandbox: bool,
+}
+
+/// What became of the sandbox.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    /// It is somebody else's, or it has stopped: either way its id still works.
+    Kept,
+    /// It runs on for the sake of its jobs.
+    Busy,
+    Removed,
+}
+
+/// With `attended`, the caller answers approvals and questions.
+pub async fn open(
+    app: &App,
+    args: &RunArgs,
+    which: Which,
+    attended: bool,
+) -> Result<(Agent, Opened)> {
+    // All that can be wrong with the command line shows before there is a sandbox to clear away.
+    let (tools, rules) = (tool_options(args)?, user_rules(app)?);
+    let mode = mode(args)?;
+    let (model, sandbox, mut session, sessions, mut launch) = match wanted(app, args, which).await?
+    {
+        Ok((sessions, id)) => {
+            let mut session = sessions.resume(&id)?;
+            let mut launch = Launch::of(&session)?;
+            let model = launch.model(app, args, Some(&session.info))?;
+            let sandbox = launch.sandbox_again(app, &mut session).await?;
+            (model, sandbox, session, sessions, launch)
+        }
+        Err(id) => begin(app, args, id).await?,
+    };
+    let record = &sandbox.record;
+    let is_new_sandbox = launch.is_new_sandbox;
+    launch.remember(record, &mut session)?;
+    if let Some(mode) = mode.filter(|_| session.info.turns == 0 || asks_for_mode(args)) {
+        session.info.mode = mode;
+    }
+
+    let (conduct, workspace) = (args.conduct.clone(), record.root_inside());
+    let options = Options {
+        place: Place {
+            sandbox: record.id.clone(),
+            driver: record.driver.clone(),
+            spec: record.spec.clone(),
+            programs: app.sandbar.capabilities(record)?.programs,
+            workspace: workspace.into(),
+            cwd: workspace.join(launch.cwd.as_path()).components().collect(),
+        },
+        execute_plan: conduct.execute_plan,
+        approval: conduct.approval,
+        attended,
+        system: conduct.system,
+        rules,
+        max_steps: conduct.max_steps,
+        max_mistakes: conduct.max_mistakes,
+        timeout: conduct.timeout,
+        compaction: conduct.compaction,
+        check: conduct.check,
+        tools,
+    };
+    let refuses = Some(sandbar_agent::Approval::Deny);
+    let is_unapproved = Some(options.approval()) == refuses && options.approval != refuses;
+    let window = model.facts().context_window;
+    let context = sandbar_agent::ContextUse { tokens: session.tokens(), window };
+    let agent =
+        Agent::new(model, Arc::clone(&sandbox.sandbox), sandbox.history.clone(), session, options)?;
+    let (session, owns_sandbox) = (agent.session().clone(), launch.owns_sandbox);
+    let opened =
+        Opened { sandbox, sessions, session, context, is_unapproved, is_new_sandbox, owns_sandbox };
+    Ok((agent, opened))
+}
+
+impl Opened {
+    /// Stops a sandbox that the session made, unless something else uses it, and removes one that
+    /// was made just now and never used. The agent must have been dropped.
+    pub async fn leave(&self, app: &App) -> Result<Fate> {
+        let Handle { record, .. } = &self.sandbox;
+        if !self.owns_sandbox || self.sessions.is_using(&record.id)? {
+            return Ok(Fate::Kept);
+        }
+        if self.is_new_sandbox && !self.sessions.has_acted(&self.session.id)? {
+            return app.sandbar.remove(record, false).await.map(|()| Fate::Removed);
+        }
+        if self.sandbox.processes().await.is_ok_and(|all| all.iter().any(|it| it.running)) {
+            return Ok(Fate::Busy);
+        }
+        app.sandbar.stop(record).await.map(|()| Fate::Kept)
+    }
+}
+
+/// The session to continue, or else the id of a new one.
+async fn wanted(
+    app: &App,
+    args: &RunArgs,
+    which: Which,
+) -> Result<Result<(Sessions, SessionId), SessionId>> {
+    let flags = &args.session;
+    let flag = match which {
+        Which::Session(id) => return Ok(Ok((session::stored(app)?, id))),
+        Which::New => return Ok(Err(SessionId::random())),
+        Which::AsFlagged if flags.session.is_some() => "--session",
+        Which::AsFlagged if flags.latest => "--continue",
+        Which::AsFlagged if flags.resume => "--resume",
+        Which::AsFlagged => {
+            let Some(id) = &flags.new_session_id else { return Ok(Err(SessionId::random())) };
+            return session::stored(app)?.check_unused(id).map(|()| Err(id.clone()));
+        }
+    };
+    refuse_sandbox_flags(args, flag)?;
+    let sessions = session::stored(app)?;
+    if let Some(wanted) = &flags.session {
+        return sessions.find(wanted).map(|found| Ok((sessions, found.id)));
+    }
+    let all = sessions.list(Some(&app.workspace()?.id))?;
+    let Some(latest) = all.first() else {
+        let error = ErrorKind::NotFound.error("this workspace has no session to continue");
+        return Err(error.hint(format!("leave out {flag} to begin one")));
+    };
+    let id = if flags.resume { questions::pick(&all).await? } else { latest.id.clone() };
+    Ok(Ok((sessions, id)))
+}
+
+/// Refuses a flag for a sandbox beside the one that continues a session.
+pub fn refuse_sandbox_flags(args: &RunArgs, beside: &str) -> Result<()> {
+    let flags = Choice::augment_args(clap::Command::new("run"));
+    let typed =
+        flags.get_arguments().find(|flag| args.given.typed(flag.get_id().as_str()).is_some());
+    typed.and_then(clap::Arg::get_long).map_or(Ok(()), |flag| {
+        Err(ErrorKind::Usage
+            .error(format!("--{flag} cannot be used with {beside}: a session keeps its sandbox"))
+            .hint(match flag {
+                "allow-host" => "use: sandbar sandbox allow ID HOST",
+                _ => "leave out one of them",
+            }))
+    })
+}
+
+type Parts = (Arc<dyn Model>, Handle, Session, Sessions, Launch);
+
+/// The model connects and the database opens while the sandbox starts.
+async fn begin(app: &App, args: &RunArgs, id: SessionId) -> Result<Parts> {
+    let mut launch = Launch::default();
+    let model = launch.model(app, args, None)?;
+    let (directory, is_ephemeral) = (session::directory(app), args.session.ephemeral);
+    let sessions = tokio::task::spawn_blocking(move || match is_ephemeral {
+        true => Sessions::in_memory(),
+        false => Sessions::open(&directory),
+    });
+    let sandbox = launch.first_sandbox(app, &args.choice).await?;
+    let info = SessionInfo::new(id, sandbox.record.id.clone(), sandbox.record.workspace.clone());
+    let created = async {
+        let sessions = sessions.await.map_err(io::Error::from)??;
+        Ok((sessions.create(info, ().into())?, sessions))
+    };
+    match created.await {
+        Ok((session, sessions)) => Ok((model, sandbox, session, sessions, launch)),
+        Err(error) if launch.is_new_sandbox => {
+            app.sandbar.remove(&sandbox.record, false).await.and(Err(error))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn mode(args: &RunArgs) -> Result<Option<Mode>> {
+    match args.conduct.mode {
+        mode if !args.conduct.execute_plan => Ok(mode),
+        Some(mode) if mode != Mode::Plan && args.given.typed("mode").is_some() => {
+            Err(ErrorKind::Usage.error(format!("--execute-plan cannot be used with --mode {mode}")))
+        }
+        _ => Ok(Some(Mode::Plan)),
+    }
+}
+
+fn asks_for_mode(args: &RunArgs) -> bool {
+    args.given.has("mode") || args.conduct.execute_plan
+}
+
+fn tool_options(RunArgs { conduct, .. }: &RunArgs) -> Result<ToolOptions> {
+    let options = ToolOptions {
+        disabled: conduct.disable_tool.clone(),
+        no_shell: conduct.no_shell,
+        shell: conduct.shell.clone(),
+        command_timeout: conduct.command_timeout,
+        ask_about_hosts: has_terminal(),
+    };
+    options.check().map(|()| options)
+}
+
+pub(super) fn has_terminal() -> bool {
+    terminal::is_in_foreground() && io::stderr().is_terminal()
+}
+
+fn user_rules(app: &App) -> Result<Option<Rules>> {
+    let (path, mut bytes) = (app.sandbar.home().config.join("AGENTS.md"), Vec::new());
+    if !path.is_file() {
+        return Ok(None);
+    }
+    File::open(&path)
+        .and_then(|file| file.take(MAX_RULES as u64 + 1).read_to_end(&mut bytes))
+        .context(|| format!("cannot read {}", OsText::from(&path)))?;
+    Ok(Rules::new("the user's own AGENTS.md".as_ref(), &bytes))
+}
