@@ -1,0 +1,256 @@
+//! What can be told of a script before it runs.
+//!
+//! Given a stdin, nearly every one of the interpreter's programs reads it to its end before it does
+//! anything, so `ls` would wait for the keyboard. A script therefore gets its stdin only if
+//! something in it would read that.
+
+use std::{collections::HashMap, io, path::Path};
+
+use bashkit::{
+    analysis::is_command_wrapper,
+    parser::{
+        AssignmentValue, Command, CompoundCommand, ListOperator, Parser, Redirect, RedirectKind,
+        SimpleCommand, Word, WordPart,
+    },
+};
+
+use super::{interpreter::Script, stand_ins::real_path};
+use crate::{fs::View, programs};
+
+/// How far functions and other scripts are followed, and how many in all.
+const MAX_DEPTH: usize = 8;
+const MAX_FOLLOWED: usize = 256;
+const MAX_FOLLOWED_BYTES: u64 = 1 << 20;
+
+#[derive(Default)]
+pub struct Outline {
+    pub reads_stdin: bool,
+    /// Whether something that cannot be seen from here has the chance to.
+    pub may_read_stdin: bool,
+    pub has_jobs: bool,
+    /// The programs that it names by their paths.
+    pub programs: Vec<String>,
+}
+
+impl Outline {
+    pub fn of(script: &Script, view: &View, cwd: &Path) -> Self {
+        let (outline, functions) = Default::default();
+        let mut walk = Walk { outline, functions, view, cwd, depth: 0, followed: 0 };
+        let arguments: Vec<_> = script.arguments.iter().cloned().map(Some).collect();
+        walk.text(&script.text, Scope { has_stdin: true, arguments: &arguments });
+        walk.outline
+    }
+}
+
+/// A word, if it is known before the script runs.
+type Known = Option<String>;
+
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    /// Whether the script's own stdin reaches this far.
+    has_stdin: bool,
+    arguments: &'a [Known],
+}
+
+impl Scope<'_> {
+    fn after(self, redirects: &[Redirect]) -> Self {
+        use RedirectKind::{DupInput, HereDoc, HereDocStrip, HereString, Input};
+        let replaces = |it: &Redirect| {
+            matches!(it.kind, Input | DupInput | HereDoc | HereDocStrip | HereString)
+                && it.fd.unwrap_or(0) == 0
+                && literal(&it.target).is_none_or(|path| path != "/dev/stdin")
+        };
+        Self { has_stdin: self.has_stdin && !redirects.iter().any(replaces), ..self }
+    }
+}
+
+struct Walk<'a> {
+    outline: Outline,
+    functions: HashMap<String, Command>,
+    view: &'a View,
+    cwd: &'a Path,
+    depth: usize,
+    followed: usize,
+}
+
+impl Walk<'_> {
+    fn text(&mut self, text: &str, scope: Scope<'_>) {
+        let (script, _) = Parser::new(text).parse_recovering();
+        self.all(&script.commands, scope);
+    }
+
+    fn all<'c>(&mut self, commands: impl IntoIterator<Item = &'c Command>, scope: Scope<'_>) {
+        commands.into_iter().for_each(|command| self.command(command, scope));
+    }
+
+    fn command(&mut self, command: &Command, scope: Scope<'_>) {
+        match command {
+            Command::Simple(simple) => self.simple(simple, scope),
+            Command::Pipeline(pipeline) => {
+                self.all(pipeline.commands.first(), scope);
+                self.all(pipeline.commands.iter().skip(1), Scope { has_stdin: false, ..scope });
+            }
+            Command::List(list) => {
+                self.outline.has_jobs |=
+                    list.rest.iter().any(|it| it.0 == ListOperator::Background);
+                self.all([&*list.first].into_iter().chain(list.rest.iter().map(|it| &it.1)), scope);
+            }
+            Command::Compound(compound, redirects) => {
+                self.compound(compound, scope.after(redirects))
+            }
+            Command::Function(it) => {
+                drop(self.functions.insert(it.name.clone(), (*it.body).clone()))
+            }
+        }
+    }
+
+    fn compound(&mut self, compound: &CompoundCommand, scope: Scope<'_>) {
+        match compound {
+            CompoundCommand::If(it) => {
+                let others =
+                    it.elif_branches.iter().flat_map(|(test, then)| test.iter().chain(then));
+                self.all(it.condition.iter().chain(&it.then_branch).chain(others), scope);
+                self.all(it.else_branch.iter().flatten(), scope);
+            }
+            CompoundCommand::For(it) => {
+                self.words(it.words.iter().flatten(), scope);
+                self.all(&it.body, scope);
+            }
+            CompoundCommand::Case(it) => {
+                self.words([&it.word], scope);
+                self.all(it.cases.iter().flat_map(|case| &case.commands), scope);
+            }
+            CompoundCommand::ArithmeticFor(it) => self.all(&it.body, scope),
+            CompoundCommand::While(it) => self.all(it.condition.iter().chain(&it.body), scope),
+            CompoundCommand::Until(it) => self.all(it.condition.iter().chain(&it.body), scope),
+            CompoundCommand::Subshell(body) | CompoundCommand::BraceGroup(body) => {
+                self.all(body, scope)
+            }
+            CompoundCommand::Time(it) => self.all(it.command.as_deref(), scope),
+            CompoundCommand::Conditional(words) => self.words(words, scope),
+            CompoundCommand::Select(_) => self.outline.reads_stdin |= scope.has_stdin,
+            CompoundCommand::Arithmetic(text) => self.unparsed(text, scope),
+            CompoundCommand::Coproc(_) => {}
+        }
+    }
+
+    fn words<'w>(&mut self, words: impl IntoIterator<Item = &'w Word>, scope: Scope<'_>) {
+        for part in words.into_iter().flat_map(|word| &word.parts) {
+            match part {
+                WordPart::CommandSubstitution(commands)
+                | WordPart::ProcessSubstitution { commands, is_input: true } => {
+                    self.all(commands, scope)
+                }
+                WordPart::CompoundAssignment { elements, .. } => self.words(elements, scope),
+                WordPart::ArithmeticExpansion(text)
+                | WordPart::ParameterExpansion { operand: text, .. } => self.unparsed(text, scope),
+                _ => {}
+            }
+        }
+    }
+
+    fn unparsed(&mut self, text: &str, scope: Scope<'_>) {
+        self.outline.may_read_stdin |=
+            scope.has_stdin && (text.contains("$(") || text.contains('`'));
+    }
+
+    fn simple(&mut self, simple: &SimpleCommand, scope: Scope<'_>) {
+        let words = || [&simple.name].into_iter().chain(&simple.args);
+        self.words(words().chain(simple.redirects.iter().map(|it| &it.target)), scope);
+        for assignment in &simple.assignments {
+            match &assignment.value {
+                AssignmentValue::Scalar(word) => self.words([word], scope),
+                AssignmentValue::Array(words) => self.words(words, scope),
+            }
+        }
+        let known = words().flat_map(|word| match &word.parts[..] {
+            [WordPart::Variable(name)] if name == "@" => scope.arguments.to_vec(),
+            _ => vec![literal(word)],
+        });
+        self.call(&known.collect::<Vec<_>>(), scope.after(&simple.redirects));
+    }
+
+    fn call(&mut self, words: &[Known], scope: Scope<'_>) {
+        let Some((name, arguments)) = words.split_first() else { return };
+        let Some(name) = name.as_deref().filter(|_| self.depth < MAX_DEPTH) else {
+            return self.outline.may_read_stdin |= scope.has_stdin;
+        };
+        self.depth += 1;
+        let is_option = |word: &&Known| word.as_ref().is_some_and(|word| word.starts_with('-'));
+        let operands = &arguments[arguments.iter().take_while(is_option).count()..];
+        match programs::own_name(name) {
+            name if self.functions.contains_key(name) => {
+                let body = self.may_follow(scope).then(|| self.functions[name].clone());
+                self.all(&body, Scope { arguments, ..scope });
+            }
+            "sh" | "bash" if operands.is_empty() => self.outline.reads_stdin |= scope.has_stdin,
+            "sh" | "bash" if arguments.iter().flatten().any(|it| is_flag(it, 'c')) => {
+                let arguments = operands.get(2..).unwrap_or_default();
+                self.follow(operands[0].clone(), Scope { arguments, ..scope });
+            }
+            "sh" | "bash" | "." | "source" => self.file(operands, scope),
+            "eval" => {
+                let words: Option<Vec<String>> = arguments.iter().cloned().collect();
+                self.follow(words.map(|words| words.join(" ")), scope);
+            }
+            "command" if arguments.iter().flatten().any(|it| it == "-v" || it == "-V") => {}
+            name if name.contains('/') => {
+                self.outline.programs.push(name.into());
+                self.file(words, scope);
+            }
+            name if is_command_wrapper(name) && name != "xargs" => {
+                let is_setting = |word: &&Known| {
+                    word.as_deref().is_some_and(|word| {
+                        word.contains('=')
+                            || word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+                    })
+                };
+                self.call(&arguments[arguments.iter().take_while(is_setting).count()..], scope);
+            }
+            name => {
+                self.outline.reads_stdin |=
+                    scope.has_stdin && programs::reads_stdin(name, arguments)
+            }
+        }
+        self.depth -= 1;
+    }
+
+    /// Follows the script that the first word names.
+    fn file(&mut self, words: &[Known], scope: Scope<'_>) {
+        let Some((path, arguments)) = words.split_first() else { return };
+        let text = path.as_ref().and_then(|path| {
+            let path = real_path(&self.cwd.join(path));
+            self.view.data(&path).ok().filter(|data| data.size() <= MAX_FOLLOWED_BYTES)?;
+            self.view.open(&path).and_then(io::read_to_string).ok()
+        });
+        let is_for_a_shell = |text: &String| {
+            !text.starts_with("#!") || text.lines().next().is_some_and(|line| line.contains("sh"))
+        };
+        self.follow(text.filter(is_for_a_shell), Scope { arguments, ..scope });
+    }
+
+    fn follow(&mut self, text: Known, scope: Scope<'_>) {
+        match text {
+            Some(text) if self.may_follow(scope) => self.text(&text, scope),
+            _ => self.outline.may_read_stdin |= scope.has_stdin,
+        }
+    }
+
+    fn may_follow(&mut self, scope: Scope<'_>) -> bool {
+        self.followed += 1;
+        self.outline.may_read_stdin |= scope.has_stdin && self.followed > MAX_FOLLOWED;
+        self.followed <= MAX_FOLLOWED
+    }
+}
+
+fn literal(word: &Word) -> Known {
+    let texts = word.parts.iter().map(|part| match part {
+        WordPart::Literal(text) => Some(text.as_str()),
+        _ => None,
+    });
+    texts.collect()
+}
+
+fn is_flag(word: &str, letter: char) -> bool {
+    word.starts_with('-') && !word.starts_with("--") && word.contains(letter)
+}
