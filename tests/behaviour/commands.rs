@@ -61,7 +61,9 @@ fn any_bytes_pass_through_unchanged(world: &World) {
     let bytes: Vec<u8> = (0..5_000_000_u32).map(|n| (n ^ (n >> 9)) as u8).collect();
     assert!(exec().arg("cat").run_with(&bytes).ok().bytes == bytes);
 
-    let (odd, long) = (b"caf\xe9 \x1b[2J $(x) '\"\n", "x".repeat(120_000));
+    // Only a real program can be given what is not UTF-8.
+    let accent: &[u8] = if world.can.programs { b"\xe9" } else { "é".as_bytes() };
+    let (odd, long) = (&[b"caf", accent, b" \x1b[2J $(x) '\"\n"].concat(), "x".repeat(120_000));
     let ran =
         exec().args(["printf", "%s"]).arg(OsStr::from_bytes(odd)).args([&long, &long]).run().ok();
     assert!(ran.bytes == [&odd[..], long.as_bytes(), long.as_bytes()].concat());
