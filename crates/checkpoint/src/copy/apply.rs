@@ -4,12 +4,12 @@ use sandbar_core::{
     EntryKind, Error, ErrorKind, Result, RewindOptions, Rewound, SandboxId, TreePath, text,
 };
 
-use super::work::Work;
+use super::{aside::set_aside, work::Work};
 use crate::{
     Timeline,
-    git::{self, Role, refs, worktree},
+    git::worktree,
     rewind::{Merge, Plan, Shift, listed},
-    state::{Delta, Directory, Draft, File, Mode, Node, Scope, compare},
+    state::{Directory, Draft, Scope},
     store::{Advance, Archive, Objects, Stored},
     timeline::Recorder,
 };
@@ -42,9 +42,6 @@ impl Recorder {
         let (id, scope) = (copy.name.parse::<SandboxId>()?, Scope::parse(&options.paths)?);
         let base = copy.base_in(&self.archive)?;
         let head = copy.ledger().head().map_or(base, |head| head.after);
-        if base != copy.origin()?.base && copy.objects.stored_size(&base.hash).is_none() {
-            copy.borrow_from(&self.archive)?;
-        }
         let Work { state, notes, .. } = copy.work(base, head)?;
         if state == base {
             return self.carry_out(Plan { notes, ..Plan::at(base) }, base, None, &[]);
@@ -68,7 +65,7 @@ impl Recorder {
         if !plan.conflicts.is_empty() && !merge {
             return Err(conflict(&id, &plan));
         }
-        set_commits_aside(objects, &mut plan, to, &id)?;
+        set_aside(objects, &mut plan, present, &shift, &id)?;
         let reviewed = self.review(present, plan.state)?;
         plan.state = reviewed.state;
 
@@ -117,37 +114,6 @@ fn advanced(
 fn steps_since(copy: &Archive, base: Directory) -> Vec<Stored> {
     let since = copy.standings().flatten().take_while(|it| it.entry.after != base);
     since.filter(|it| it.entry.step && !it.is_undone).map(|it| it.entry).take(MAX_TARGETS).collect()
-}
-
-/// Where both sides have moved a branch, the user's stays, and the copy's commits get a new one.
-fn set_commits_aside(
-    objects: &Objects,
-    plan: &mut Plan,
-    to: Directory,
-    copy: &SandboxId,
-) -> Result<()> {
-    let mut draft = Draft::new(objects, plan.state);
-    for path in &plan.conflicts {
-        let Some((git_dir, Role::Ref)) = git::place(path) else { continue };
-        let name = path.below(&git_dir).unwrap_or_default();
-        let (Some(branch), Some(commit)) =
-            (name.strip_prefix(b"refs/heads/"), refs::read(objects, to, &git_dir)?.remove(name))
-        else {
-            continue;
-        };
-        let branch = TreePath::root().join(copy.as_str()).join(branch);
-        let file = File::of(objects, Mode::FILE, &[&commit[..], b"\n"].concat())?;
-        draft.set(git_dir.join("refs/heads").join(branch.as_bytes()), Some(Node::File(file)));
-        for delta in compare(objects, plan.state, to, &Scope(vec![git_dir.clone()])) {
-            let Delta { path, old, new } = delta?;
-            if old.is_none() && git::place(&path).is_some_and(|(_, role)| role == Role::Object) {
-                draft.set(path, new);
-            }
-        }
-        plan.notes.push(format!("the copy's commits are on the branch {branch}"));
-    }
-    plan.state = draft.finish(to)?.0;
-    Ok(())
 }
 
 fn conflict(copy: &SandboxId, plan: &Plan) -> Error {

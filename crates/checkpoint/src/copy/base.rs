@@ -42,19 +42,20 @@ impl Archive {
         let Some(workspace) = &origin.workspace else { return Ok(origin.base) };
         Self::new(&self.store, workspace.as_str())?.with_lock(|workspace| {
             workspace.refresh()?;
-            let base = self.base_in(workspace)?;
-            // The undo of part of an apply makes a base that this timeline has never seen.
-            if base != self.origin()?.base && self.objects.stored_size(&base.hash).is_none() {
-                self.borrow_from(workspace)?;
-                self.flush()?;
-            }
-            Ok(base)
+            self.base_in(workspace)
         })
     }
 
-    pub(super) fn base_in(&self, workspace: &Self) -> Result<Directory> {
-        let applied = workspace.ledger().bases.get(&self.name.parse()?);
-        Ok(applied.copied().unwrap_or(self.origin()?.base))
+    pub(super) fn base_in(&mut self, workspace: &Self) -> Result<Directory> {
+        let Some(&base) = workspace.ledger().bases.get(&self.name.parse()?) else {
+            return Ok(self.origin()?.base);
+        };
+        // To apply or undo only some paths makes a base that this timeline has never seen.
+        if self.objects.stored_size(&base.hash).is_none() {
+            self.borrow_from(workspace)?;
+            self.flush()?;
+        }
+        Ok(base)
     }
 
     /// How a rewind moves the bases of copies: the work that it takes back is not applied any more.

@@ -5,6 +5,7 @@
 //! taken from the newest copy down to the workspace.
 
 mod apply;
+mod aside;
 mod base;
 mod frozen;
 mod pack;

@@ -99,6 +99,8 @@ impl Packing {
                         let is_sent = is_settings || is_git_state(path, &git_dir, is_directory);
                         (!is_sent, true)
                     }
+                    // A log quotes the arguments of `git pull`. That of the stash is its list.
+                    Some((_, Role::Log)) => (!is_directory && path.name() != b"stash", true),
                     Some((_, role)) => (role == Role::Lock || path.name() == b"FETCH_HEAD", false),
                 };
                 if stays_here {

@@ -93,14 +93,17 @@ impl Recorder {
     fn reset(&mut self, head: Directory, present: Directory, is_known: bool) -> Result<()> {
         let objects = &self.archive.objects;
         let (mut draft, mut lost) = (Draft::new(objects, present), Vec::new());
-        for delta in compare(objects, present, head, &Scope::all()) {
+        // Filling an empty tree is the usual case, and needs no look at each path.
+        let is_plain = is_known && present.uncaptured + head.uncaptured == 0;
+        for delta in compare(objects, present, head, &Scope::all()).take_while(|_| !is_plain) {
             let delta = delta?;
             if ![&delta.old, &delta.new].contains(&&Some(Node::Uncaptured)) {
                 lost.extend((!is_known).then(|| (delta.path.clone(), delta.old)));
                 draft.set(delta.path, delta.new);
             }
         }
-        let (target, displaced) = (draft.finish(head)?.0, displace(objects, None, lost)?);
+        let target = if is_plain { head } else { draft.finish(head)?.0 };
+        let displaced = displace(objects, None, lost)?;
         let label = "went back to the last finished action".to_owned();
         let entry =
             Stored { displaced, ..Stored::new(EntryKind::Outside, label, Some(head), target) };
@@ -110,8 +113,8 @@ impl Recorder {
             let entry = self.commit(entry)?;
             self.options.reporter.note(format!(
                 "the copy goes on from its last finished action; \
-                 `sandbar show --all {} --sandbox-id ID` has what was written after that",
-                entry.id
+                 `sandbar show --all {} --sandbox-id {}` has what was written after that",
+                entry.id, self.archive.name
             ));
         } else {
             self.archive.append(Record::Intent(None))?;

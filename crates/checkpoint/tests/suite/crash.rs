@@ -14,7 +14,7 @@ use sandbar_core::{Action, DiskWrite, EntryKind, Result, Tripwire};
 
 use crate::{
     Case, cases,
-    project::{Files, Project, UNDO, noise, restore},
+    project::{COPY, Files, Project, UNDO, files_in, noise, restore},
 };
 
 pub const CASES: &[Case] = cases![
@@ -22,6 +22,7 @@ pub const CASES: &[Case] = cases![
     an_action_survives_any_fault,
     an_undo_survives_any_fault,
     a_restore_survives_any_fault,
+    an_apply_survives_any_fault,
     a_collection_survives_any_fault,
 ];
 
@@ -251,6 +252,23 @@ fn a_restore_survives_any_fault(project: &mut Project) {
         |project: &Project, _: &mut Promises| project.rewind(&restore(&promised[0].0)).map(drop);
     try_every_fault(project, &promised, work, |project, succeeded, fault| {
         whole_or_nothing(project, &promised, succeeded, fault);
+    });
+}
+
+fn an_apply_survives_any_fault(project: &mut Project) {
+    project.sh(START);
+    let promised = vec![(project.checkpoint(), project.files())];
+    project.act_in_copy(CHANGE);
+    let work = files_in(&project.path("../copy"));
+    let apply = |project: &Project, _: &mut Promises| project.apply().map(drop);
+    try_every_fault(project, &promised, apply, |project, succeeded, fault| {
+        let is_done = project.files() == work;
+        assert!(
+            is_done || (!succeeded && (fault == Fault::Error || project.files() == promised[0].1))
+        );
+        assert!(is_done || project.store().has_unapplied(COPY).unwrap());
+        project.apply().unwrap();
+        assert!(project.files() == work && !project.store().has_unapplied(COPY).unwrap());
     });
 }
 

@@ -7,17 +7,18 @@ use std::{
 };
 
 use sandbar_checkpoint::Budget;
-use sandbar_core::{Action, DiskWrite, ErrorKind, History, SandboxId, Tripwire};
+use sandbar_core::{Action, DiskWrite, ErrorKind, History, SandboxId, TreePath, Tripwire};
 
 use crate::{
     Case, cases,
-    project::{KEEP_NOTHING, Project, TIMELINE, block_on, files_in, noise},
+    project::{COPY, KEEP_NOTHING, Project, TIMELINE, block_on, files_in, noise},
 };
 
 pub const CASES: &[Case] = cases![
     the_oldest_history_goes_until_the_store_fits,
     recent_entries_and_named_checkpoints_outlast_any_budget,
     an_open_action_keeps_the_state_before_it,
+    a_copy_keeps_its_work_and_its_base_whatever_the_budget,
     an_object_that_is_needed_again_during_a_collection_survives,
     forget_removes_every_byte_that_no_other_workspace_shares,
     a_collection_is_claimed_once_when_it_is_due,
@@ -40,6 +41,27 @@ fn the_oldest_history_goes_until_the_store_fits(project: &mut Project) {
         project.restore(id);
         assert!(std::fs::read(project.path("data")).unwrap() == noise(seed as u64, SIZE));
     }
+}
+
+fn a_copy_keeps_its_work_and_its_base_whatever_the_budget(project: &mut Project) {
+    project.write("data", noise(1, SIZE));
+    project.write("notes", "1\n2\n3\n4\n");
+    project.act_in_copy("sed -i s/1/one/ notes");
+    let frozen = project.copy().unwrap().freeze().unwrap();
+    project.act("rm data; sed -i s/4/four/ notes");
+    project.store().gc(&KEEP_NOTHING).unwrap();
+    project.apply().unwrap();
+    assert_eq!(project.read("notes"), "one\n2\n3\nfour\n");
+    project.store().gc(&KEEP_NOTHING).unwrap();
+    project.assert_sound();
+    assert!(!project.store().has_unapplied(COPY).unwrap());
+
+    project.store().remove(COPY).unwrap();
+    (0..2).for_each(|_| _ = project.store().gc(&KEEP_NOTHING).unwrap());
+    assert!(project.store_size() < SIZE as u64);
+    let mut data = Vec::new();
+    frozen.read(&TreePath::parse("data").unwrap(), &mut data).unwrap();
+    assert!(data == noise(1, SIZE));
 }
 
 fn recent_entries_and_named_checkpoints_outlast_any_budget(project: &mut Project) {

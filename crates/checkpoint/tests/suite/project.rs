@@ -11,7 +11,9 @@ use std::{
 };
 
 use futures::TryStreamExt;
-use sandbar_checkpoint::{Budget, OpenAction, Options, Outcome, Store, Timeline};
+use sandbar_checkpoint::{
+    Budget, OpenAction, Options, Outcome, Packing, Source, Store, Tenancy, Timeline,
+};
 use sandbar_core::{
     Action, DiffQuery, DiffRange, Ending, Entry, FileDiff, History, LogQuery, Notice, Reporter,
     Result, Rewind, RewindOptions, Rewound, SandboxId, Selection, Tripwire, Workspace,
@@ -20,6 +22,7 @@ use sandbar_workspace::Directory;
 use tempfile::TempDir;
 
 pub const TIMELINE: &str = "wks_test";
+pub const COPY: &str = "sbx_test";
 pub const CACHE_TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55";
 /// Drops all that may be dropped, but for the newest entry of a timeline with an open action.
 pub const KEEP_NOTHING: Budget =
@@ -131,6 +134,31 @@ impl Project {
 
     pub fn timeline(&self) -> Timeline {
         self.try_timeline().unwrap()
+    }
+
+    /// The timeline of its copy, with no files.
+    pub fn copy(&self) -> Result<Timeline> {
+        Timeline::of_copy(&self.try_store()?, COPY, self.options.clone())
+    }
+
+    /// Makes that copy in `../copy`, and runs a script there as its action.
+    pub fn act_in_copy(&self, script: &str) {
+        let (copy, timeline) = (self.copy().unwrap(), &self.timeline());
+        let packing = Packing { one_root: false, leaves: None, portable: |text, _| text.into() };
+        copy.start_copy(Some(Source { timeline, checkpoint: None }), &packing).unwrap();
+        let files = Workspace {
+            root: self.workspace.root.with_file_name("copy"),
+            ..self.workspace.clone()
+        };
+        let tree = Directory::new(&files, &[], self.store().cache_file(COPY));
+        copy.attach(Box::new(tree), Tenancy::Own).unwrap();
+        let action = copy.begin(&Action::new(script), &SandboxId::random()).unwrap();
+        self.sh(&format!("cd ../copy; {script}"));
+        action.finish(None).unwrap();
+    }
+
+    pub fn apply(&self) -> Result<Rewound> {
+        self.try_timeline()?.apply(&self.copy()?, false, &RewindOptions::default())
     }
 
     /// Ends the kept handle, if there is one.

@@ -103,32 +103,27 @@ async fn in_sandbox(app: &App, args: &ShellArgs, action: &Action, command: Comma
     if command.detach {
         return detach(app, &sandbox, action, &command).await;
     }
-    let mut ran = attend(app, &sandbox, action, command, &mut signals).await;
-    if sandbox.record.is_copy() {
-        let is_wanted = args.apply.wanted(ran == Ok(0));
-        ran = leave_copy(app, &sandbox, is_one_off, is_wanted).await.and(ran);
-    }
+    let attended = async {
+        let (ending, exit, streams) = attend(app, &sandbox, action, command, &mut signals).await?;
+        let mut result =
+            streams.into_held().map(|it| ExecResult::new(ending, &exit.steps, it, Vec::new()));
+        if result.is_none() && ending == Ending::TimedOut {
+            ui::note("the command timed out, and was ended");
+        }
+        let applies = args.apply.wanted(ending == Ending::Code(0));
+        if sandbox.record.is_copy() && (is_one_off || applies) {
+            let applied = apply::or_discard(app, &sandbox, applies).await?;
+            result.iter_mut().for_each(|result| result.checkpoint.clone_from(&applied));
+        } else if !app.json && io::stderr().is_terminal() {
+            summarise(&exit.steps, &sandbox.record);
+        }
+        result.iter().try_for_each(ui::json).map(|()| ending.exit_code())
+    };
+    let ran = attended.await;
     if is_one_off && let Err(error) = sandbox.stop().await {
         ui::note(format!("the sandbox did not stop cleanly: {error}"));
     }
     ran
-}
-
-/// Applies a copy's work, or says what becomes of it.
-async fn leave_copy(app: &App, sandbox: &Handle, is_one_off: bool, applies: bool) -> Result<()> {
-    let record = &sandbox.record;
-    if applies {
-        let Err(error) = apply::after(app, record).await else { return Ok(()) };
-        if let Some(keeper) = sandbox.keeper() {
-            keeper.update(|record| record.upkeep.kept = true)?;
-            ui::note(format!("the command ran, and its work is kept in {}", record.id));
-        }
-        return Err(error);
-    }
-    if is_one_off && app.sandbar.has_unapplied(record).await? {
-        ui::note("the command ran on a copy, and its changes went with that; --apply keeps them");
-    }
-    Ok(())
 }
 
 async fn detach(app: &App, sandbox: &Handle, action: &Action, command: &Command) -> Result<u8> {
@@ -141,14 +136,14 @@ async fn detach(app: &App, sandbox: &Handle, action: &Action, command: &Command)
     Ok(0)
 }
 
-/// Runs a command in the foreground, and returns its status.
+/// Runs a command in the foreground, and returns how it ended for this process.
 async fn attend(
     app: &App,
     sandbox: &Handle,
     action: &Action,
     mut command: Command,
     signals: &mut Signals,
-) -> Result<u8> {
+) -> Result<(Ending, Exit, Streams)> {
     let at_keyboard = terminal::is_in_foreground();
     command.terminal = terminal::size().filter(|_| at_keyboard && !app.json);
     command.merge_output = command.terminal.is_some() && io::stderr().is_terminal();
@@ -196,21 +191,12 @@ async fn attend(
     }
 
     let ending = killed_by.or((!is_heard).then_some(SIGPIPE)).map_or(exit.ending, Ending::Signal);
-    match streams.into_held() {
-        Some(printed) => ui::json(&ExecResult::new(ending, &exit.steps, printed, Vec::new()))?,
-        None if ending == Ending::TimedOut => ui::note("the command timed out, and was ended"),
-        None => {}
-    }
-    if !app.json && io::stderr().is_terminal() {
-        summarise(&exit.steps, &sandbox.record);
-    }
-    Ok(ending.exit_code())
+    Ok((ending, exit, streams))
 }
 
 fn summarise(steps: &[Step], record: &Record) {
     let changed = match steps {
         [] => return,
-        _ if record.is_copy() && !record.upkeep.kept => return,
         _ if record.is_copy() => {
             format!("changed the copy; see: sandbar diff --sandbox-id {}", record.id)
         }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::ValueEnum;
-use sandbar::{Record, Result, RewindOptions, Rewound};
+use sandbar::{CheckpointId, Handle, Record, Result, RewindOptions, Rewound};
 use serde_json::json;
 
 use super::{
@@ -90,16 +90,38 @@ pub async fn apply(app: &App, args: ApplyArgs) -> Result<u8> {
 
 /// Applies a sandbox's work if it is a copy, and tells a terminal what that changed.
 pub async fn after(app: &App, record: &Record) -> Result<()> {
-    if record.is_copy() {
-        // Jobs that it has left running are no reason to hold back what the command did.
-        let options = RewindOptions { force: true, ..RewindOptions::default() };
-        let applied = app.sandbar.apply(record, false, &options).await?;
-        if has_changed(&applied) && !app.json && io::stderr().is_terminal() {
-            ui::aside(describe(record, &applied, false, LISTED));
+    if record.is_copy() { at_once(app, record).await.map(drop) } else { Ok(()) }
+}
+
+/// Deals with a copy once its command has ended. Returns the checkpoint, if it makes one.
+pub async fn or_discard(app: &App, copy: &Handle, applies: bool) -> Result<Option<CheckpointId>> {
+    let record = &copy.record;
+    if !applies {
+        if app.sandbar.has_unapplied(record).await? {
+            ui::note(
+                "the command ran on a copy, and its changes went with that; --apply keeps them",
+            );
         }
-        tell(&applied);
+        return Ok(None);
     }
-    Ok(())
+    let applied = at_once(app, record).await;
+    if let Some(keeper) = copy.keeper().filter(|_| applied.is_err()) {
+        keeper.update(|record| record.upkeep.kept = true)?;
+        ui::note(format!("the command ran, and its work is kept in {}", record.id));
+    }
+    let applied = applied?;
+    Ok(applied.entry.as_ref().filter(|_| has_changed(&applied)).map(|entry| entry.id.clone()))
+}
+
+async fn at_once(app: &App, record: &Record) -> Result<Rewound> {
+    // Jobs that it has left running are no reason to hold back what the command did.
+    let options = RewindOptions { force: true, ..RewindOptions::default() };
+    let applied = app.sandbar.apply(record, false, &options).await?;
+    if has_changed(&applied) && !app.json && io::stderr().is_terminal() {
+        ui::aside(describe(record, &applied, false, LISTED));
+    }
+    tell(&applied);
+    Ok(applied)
 }
 
 fn has_changed(applied: &Rewound) -> bool {
