@@ -8,6 +8,7 @@ mod command;
 mod diff;
 mod front;
 mod job;
+mod outline;
 mod planning;
 mod read;
 mod recover;
@@ -100,6 +101,14 @@ pub struct Context<'a> {
     pub stop: CancellationToken,
     /// The way to the user.
     pub front: &'a dyn Front,
+}
+
+impl Context<'_> {
+    /// For work that changes nothing, and so can be dropped at any point.
+    async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let done = self.stop.run_until_cancelled(work).await;
+        done.ok_or_else(|| ErrorKind::Interrupted.error("the turn was stopped"))?
+    }
 }
 
 /// A call whose tool is on offer and whose arguments fit it.

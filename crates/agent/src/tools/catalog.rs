@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Question, Tool, ToolOptions, Toolbox, job, planning, read, search, shell, undo, write,
+    Question, Tool, ToolOptions, Toolbox, job, outline, planning, read, search, shell, undo, write,
 };
 
 const TOOLS: &[Definition] = &[
@@ -72,6 +72,18 @@ const TOOLS: &[Definition] = &[
         required: &[],
         optional: &[("path", Type::Text, ""), GLOB, ("depth", Type::Integer, ""), ALL],
         build: build::<search::List>,
+    },
+    Definition {
+        name: "outline",
+        description: "Lists the definitions in a file or a directory, with their lines: far shorter \
+            than reading it. For Rust, Python, JavaScript, TypeScript, Go, C and Java.",
+        needs: Needs::Nothing,
+        required: &[],
+        optional: &[
+            ("path", Type::Text, ""),
+            ("symbol", Type::Text, "Shows instead where this name is defined and used."),
+        ],
+        build: build::<outline::Outline>,
     },
     Definition {
         name: "job",

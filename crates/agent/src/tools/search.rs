@@ -1,9 +1,9 @@
 //! The `search` and `list` tools.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use async_trait::async_trait;
-use sandbar_core::{ErrorKind, Hit, Hits, Result, Search};
+use sandbar_core::{Hit, Hits, Result, Search};
 use serde::Deserialize;
 
 use super::{Answer, Context, MAX_OUTPUT, Tool, Toolbox};
@@ -55,7 +55,7 @@ impl Tool for Find {
     async fn run(&self, tools: &Toolbox, context: &Context<'_>) -> Result<Answer> {
         let (pattern, ignore_case) = (Some(self.pattern.clone()), self.ignore_case);
         let search = Search { pattern, ignore_case, ..self.place.search(tools, MAX_MATCHES)? };
-        let Hits { hits, more } = tools.search(context, &search).await?;
+        let Hits { hits, more } = context.unless_stopped(tools.sandbox.search(&search)).await?;
         if hits.is_empty() {
             return Ok(self.place.nothing("no line matches"));
         }
@@ -76,28 +76,23 @@ impl Tool for List {
         let is_overview = asked.is_none() && self.place.glob.is_none();
         let depth = if is_overview { Some(USUAL_DEPTH) } else { asked };
         let search = Search { depth, ..self.place.search(tools, MAX_LISTED)? };
-        let mut found = tools.search(context, &search).await?;
+        let mut found = context.unless_stopped(tools.sandbox.search(&search)).await?;
         // All of one level says more than the start of two.
         let is_shallow = is_overview && found.more;
         if is_shallow {
-            found = tools.search(context, &Search { depth: Some(1), ..search }).await?;
+            found = context
+                .unless_stopped(tools.sandbox.search(&Search { depth: Some(1), ..search }))
+                .await?;
         }
         if found.hits.is_empty() {
             return Ok(self.place.nothing("there is nothing"));
         }
         let lines = found.hits.iter().map(|Hit { path, is_directory, .. }| {
-            format!("{}{}", tools.shown(Path::new(&**path)), if *is_directory { "/" } else { "" })
+            format!("{}{}", tools.shown(path.as_path()), if *is_directory { "/" } else { "" })
         });
         let mut answer = fitted(lines, found.more, "there are more: narrow the path or the glob");
         answer.advice.extend(is_shallow.then(|| "one level only, since two are too many".into()));
         Ok(answer)
-    }
-}
-
-impl Toolbox {
-    pub(super) async fn search(&self, context: &Context<'_>, search: &Search) -> Result<Hits> {
-        let found = context.stop.run_until_cancelled(self.sandbox.search(search)).await;
-        found.ok_or_else(|| ErrorKind::Interrupted.error("the turn was stopped"))?
     }
 }
 
