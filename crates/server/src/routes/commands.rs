@@ -79,8 +79,8 @@ pub struct Waiting {
 pub struct Reading {
     /// Where to begin. The last 4 MiB are kept.
     #[serde(default)]
-    #[param(maximum = 9007199254740991_u64)]
-    offset: u64,
+    #[param(minimum = 0)]
+    offset: i64,
     /// Whether to go on until it ends. By default, yes.
     follow: Option<bool>,
     #[serde(default)]
@@ -145,6 +145,7 @@ pub async fn read_output(
     Path(Which { command }): Path<Which>,
     Query(Reading { offset, follow, format }): Query<Reading>,
 ) -> Reply<Response> {
+    let offset = u64::try_from(offset).map_err(|_| ErrorKind::Usage.error("offset is below 0"))?;
     let output = sandbox.attach(&command, offset, follow.unwrap_or(true)).await?;
     let output = parting::patient(&sandbox, &command, output);
     Ok(events::respond(command, offset, output, format))

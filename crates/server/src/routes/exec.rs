@@ -211,7 +211,11 @@ impl Exec {
         };
 
         let turn = sandbox.turn()?;
-        let output = sandbox.spawn(&action, &command).await.map_err(Problem::inside)?;
+        let output = sandbox.spawn(&action, &command).await.map_err(|error| match error.kind {
+            // The command is sound, and this sandbox has no root or no terminal for it.
+            ErrorKind::Usage | ErrorKind::Unsupported => Problem::new(StatusCode::CONFLICT, error),
+            _ => Problem::inside(error),
+        })?;
         if command.stdin {
             let first = self.stdin.unwrap_or_default().into();
             sandbox.stdins().open(sandbox.sandbox.clone(), &action.id, first, stays_open);

@@ -113,8 +113,10 @@ fn finish(mut document: openapi::OpenApi) -> openapi::OpenApi {
             _ => None,
         }
     };
-    for PathItem { get, put, post, delete, .. } in document.paths.paths.values_mut() {
-        for operation in [get, put, post, delete].into_iter().flatten() {
+    for PathItem { get, put, post, patch, delete, head, options, .. } in
+        document.paths.paths.values_mut()
+    {
+        for operation in [get, put, post, patch, delete, head, options].into_iter().flatten() {
             let problems = Problem::STATUSES
                 .map(|(it, _)| (it.as_str().into(), Ref::from_response_name(name_of(it)).into()));
             operation.responses.responses.extend(problems);

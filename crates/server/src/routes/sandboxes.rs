@@ -1,6 +1,6 @@
 //! Makes, lists, stops, removes and forks sandboxes.
 
-use std::time::Duration;
+use std::{fmt::Display, ops::RangeInclusive, time::Duration};
 
 use axum::{
     Json,
@@ -20,11 +20,10 @@ use super::{
 };
 use crate::{Shared, bodies::Object, problem::Reply, table::Origin};
 
-/// The kernel's least quota is a hundredth of its period.
-const MIN_CPUS: f64 = 0.01;
-/// With less, the guest itself may not start.
-const MIN_MEMORY: u64 = 16 << 20;
-const MIN_PIDS: u32 = 16;
+/// With less than these, the guest itself may not start.
+const MEMORY: RangeInclusive<u64> = 16 << 20..=1 << 50;
+const CPUS: RangeInclusive<f64> = 0.01..=8192.0;
+const PIDS: RangeInclusive<u32> = 16..=1 << 22;
 
 /// A sandbox to make. Nothing is required.
 #[derive(Deserialize, ToSchema)]
@@ -51,10 +50,10 @@ pub struct NewSandbox {
     #[schema(value_type = Vec<String>)]
     allow_hosts: Vec<Host>,
     /// A limit on its memory, in bytes.
-    #[schema(minimum = 16777216, maximum = 9007199254740991_u64)]
+    #[schema(minimum = 16777216, maximum = 1125899906842624_u64)]
     memory: Option<u64>,
     /// A limit on its processor time, in cores.
-    #[schema(minimum = 0.01)]
+    #[schema(minimum = 0.01, maximum = 8192)]
     cpus: Option<f64>,
     /// A limit on its processes and threads.
     #[schema(minimum = 16, maximum = 4194304)]
@@ -161,22 +160,31 @@ impl SandboxInfo {
 
 impl NewSandbox {
     fn check(&self) -> Result<()> {
-        let wrong = if self.memory.is_some_and(|memory| memory < MIN_MEMORY) {
-            format!("memory is in bytes, and must be at least {MIN_MEMORY}")
-        } else if self.cpus.is_some_and(|cpus| cpus < MIN_CPUS) {
-            format!("cpus must be at least {MIN_CPUS}")
-        } else if self.pids.is_some_and(|pids| pids < MIN_PIDS) {
-            format!("pids must be at least {MIN_PIDS}")
-        } else if self.link
-            && (self.workspace.is_some()
-                || self.network == Reach::All
-                || !self.allow_hosts.is_empty())
-        {
-            "a linked sandbox has its client's workspace and network".into()
-        } else {
-            return Ok(());
-        };
-        Err(ErrorKind::Usage.error(wrong))
+        within("memory, in bytes,", self.memory, MEMORY)?;
+        within("cpus", self.cpus, CPUS)?;
+        within("pids", self.pids, PIDS)?;
+        let has_network = self.network == Reach::All || !self.allow_hosts.is_empty();
+        if self.link && (self.workspace.is_some() || has_network) {
+            return Err(
+                ErrorKind::Usage.error("a linked sandbox has its client's files and network")
+            );
+        }
+        Ok(())
+    }
+}
+
+fn within<T: PartialOrd + Display>(
+    name: &str,
+    value: Option<T>,
+    range: RangeInclusive<T>,
+) -> Result<()> {
+    match value.is_none_or(|value| range.contains(&value)) {
+        true => Ok(()),
+        false => Err(ErrorKind::Usage.error(format!(
+            "{name} must be from {} to {}",
+            range.start(),
+            range.end()
+        ))),
     }
 }
 

@@ -9,9 +9,10 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use sandbar::{ErrorKind, Handle, Record, Result, SandboxSpec, Upkeep};
+use sandbar::{Action, Command, ErrorKind, Handle, Record, Result, SandboxSpec, Upkeep};
 use tokio::sync::Notify;
 
 use super::{InUse, Table, blocking};
@@ -126,12 +127,14 @@ impl Table {
         self.making.wanted.notify_one();
         let mut spare = self.making.spares.lock().pop()?;
         let keeper = spare.keeper()?.clone();
-        let adopt = |record: &mut Record| {
-            (record.upkeep, record.created) = (upkeep.clone(), Timestamp::now());
-            record.last_used = Some(record.created);
-        };
-        let has_ended = futures::FutureExt::now_or_never(keeper.ended()).is_some();
-        if has_ended || keeper.update(adopt).is_err() {
+        let (adopter, upkeep) = (keeper.clone(), upkeep.clone());
+        let adopt = blocking(move || {
+            adopter.update(|record| {
+                (record.upkeep, record.created) = (upkeep, Timestamp::now());
+                record.last_used = Some(record.created);
+            })
+        });
+        if keeper.ended().now_or_never().is_some() || adopt.await.is_err() {
             drop(keeper.update(|record| record.upkeep.kept = false));
             drop(spare.stop().await);
             return None;
@@ -148,7 +151,10 @@ impl Table {
             while spares.lock().len() < wanted && !self.closing.is_cancelled() {
                 let upkeep = Upkeep { served: true, ..Upkeep::default() };
                 match self.sandbar.start_empty(spec.clone(), upkeep).await {
-                    Ok(spare) => spares.lock().push(spare),
+                    Ok(spare) => {
+                        warm(&spare).await;
+                        spares.lock().push(spare);
+                    }
                     Err(error) => {
                         tracing::warn!(%error, "cannot start a spare sandbox");
                         break;
@@ -162,5 +168,12 @@ impl Table {
         }
         let left = std::mem::take(&mut *spares.lock());
         futures::future::join_all(left.iter().map(Handle::stop)).await;
+    }
+}
+
+/// A sandbox's first command starts a reaper, and its second the watcher. These leave no entry.
+async fn warm(spare: &Handle) {
+    for _ in 0..2 {
+        drop(spare.run(&Action::new("true"), &Command::argv(["true"])).await);
     }
 }
