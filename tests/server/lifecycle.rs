@@ -20,6 +20,7 @@ pub fn cases() -> Cases {
         many_clients_at_once_get_no_errors_and_no_more_than_the_limit,
     ]
     .once()
+    .and(cases![a_memory_sandbox_survives_a_killed_server_and_holds_up_no_other].once())
     .and(
         cases![
             a_sandbox_keeps_its_files_until_it_is_removed_and_then_leaves_nothing,
@@ -191,4 +192,20 @@ fn many_clients_at_once_get_no_errors_and_no_more_than_the_limit(world: &World) 
     assert_eq!(ids.len(), 8);
     api.sandbox(&ids[0]).call("DELETE ", "").is(204);
     api.create(json!({}));
+}
+
+fn a_memory_sandbox_survives_a_killed_server_and_holds_up_no_other(world: &World) {
+    let mut server = Server::start(world, "--spares 0 --max-pids 100");
+    let api = Api::new(&server);
+    let sandbox = api.create(json!({ "driver": "memory" }));
+    sandbox.sh("echo kept > a");
+    // Its shell runs in the server's own process.
+    for _ in 0..std::thread::available_parallelism().unwrap().get() {
+        let spinning = api.create(json!({ "driver": "memory" }));
+        spinning.call("POST /jobs", json!({ "command": "while :; do :; done" })).is(201);
+    }
+    assert_eq!(sandbox.sh("cat a"), "kept\n");
+    server.kill();
+    server.restart();
+    assert_eq!(sandbox.sh("cat a"), "kept\n");
 }

@@ -9,7 +9,8 @@ use std::{
 };
 
 use sandbar::{
-    Error, ErrorKind, Host, Limits, Network, OsText, Record, Result, SandboxSpec, Workspace, text,
+    Capabilities, Error, ErrorKind, Host, Limits, Network, OsText, Record, Result, SandboxSpec,
+    Workspace, text,
 };
 
 /// The drivers that can be offered, and are unless the operator names some.
@@ -66,7 +67,10 @@ impl Policy {
 
     /// Fills in what a client left unsaid.
     pub(crate) fn complete(&self, spec: SandboxSpec) -> SandboxSpec {
-        let driver = spec.driver.or_else(|| self.drivers.first().cloned());
+        let takes_images = |name: &&str| can(name, |it| it.images);
+        let for_image =
+            spec.image.as_ref().and_then(|_| self.offered_drivers().into_iter().find(takes_images));
+        let driver = spec.driver.or(for_image.map(Into::into)).or(self.drivers.first().cloned());
         let (asked, most) = (spec.limits, self.limits_for(driver.as_deref()));
         SandboxSpec {
             driver,
@@ -115,8 +119,7 @@ impl Policy {
 
     /// A driver that runs no programs has neither processes nor cores to limit.
     fn limits_for(&self, driver: Option<&str>) -> Limits {
-        let drivers = sandbar::drivers();
-        match drivers.iter().any(|it| Some(it.name()) == driver && !it.capabilities().programs) {
+        match driver.is_some_and(|name| can(name, |it| !it.programs)) {
             true => Limits { memory: self.limits.memory, ..Limits::default() },
             false => self.limits,
         }
@@ -158,6 +161,10 @@ impl Policy {
         });
         repository.into_iter().chain([&*workspace.root]).try_for_each(|root| self.check_path(root))
     }
+}
+
+fn can(driver: &str, test: impl Fn(Capabilities) -> bool) -> bool {
+    sandbar::drivers().iter().any(|it| it.name() == driver && test(it.capabilities()))
 }
 
 fn at_most<T: PartialOrd + ToString>(

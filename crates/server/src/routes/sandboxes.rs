@@ -29,7 +29,7 @@ const PIDS: RangeInclusive<u32> = 16..=1 << 22;
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSandbox {
-    /// One of those that `/v1/health` lists. By default, the first.
+    /// One of those that `/v1/health` lists. By default, the first that fits.
     #[schema(examples("local"))]
     driver: Option<String>,
     /// The image, for a driver that takes one.
