@@ -1,6 +1,7 @@
 //! A file or directory as a tar stream, for either end of a copy.
 
 use std::{
+    cell::Cell,
     fs, io,
     os::unix::fs::PermissionsExt,
     path::{Component, Path, PathBuf},
@@ -11,6 +12,12 @@ use sandbar_core::{ByteStream, Context, ErrorKind, OsText, Result};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use crate::tunnel::stream_of;
+
+/// The most that one archive may hold.
+const MAX_BYTES: u64 = 32 << 30;
+const MAX_ENTRIES: usize = 2_000_000;
+/// The most that may come between two files, or after the last.
+const MAX_HEADER: u64 = 1 << 20;
 
 /// Where files are unpacked to. Its methods block.
 pub trait Destination: Send + 'static {
@@ -124,10 +131,17 @@ fn unpack_from(
     path: &Path,
     name: Option<OsText>,
 ) -> io::Result<PathBuf> {
-    let mut archive = tar::Archive::new(reader);
-    let (mut top, mut only_name) = (None::<PathBuf>, None);
-    for entry in archive.entries()? {
+    let allowed = Cell::new(MAX_HEADER);
+    let mut archive = tar::Archive::new(Rationed { reader, allowed: &allowed });
+    let (mut top, mut only_name, mut bytes) = (None::<PathBuf>, None, 0_u64);
+    for (count, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
+        bytes = bytes.saturating_add(entry.size());
+        if bytes > MAX_BYTES || count >= MAX_ENTRIES {
+            let limits = format!("{} GiB or {MAX_ENTRIES} files", MAX_BYTES >> 30);
+            return Err(ErrorKind::Limit.error(format!("the archive has over {limits}")).into());
+        }
+        allowed.set(entry.size());
         let inside = entry.path()?.into_owned();
         let mut parts = inside.components();
         let plain = parts.clone().all(|it| matches!(it, Component::Normal(_) | Component::CurDir));
@@ -160,10 +174,26 @@ fn unpack_from(
             }
             _ => return Err(refused(&inside, "is not a file, directory or link")),
         }
+        allowed.set(MAX_HEADER);
     }
     // An error at the sender's end arrives after the archive's own end.
     io::copy(&mut archive.into_inner(), &mut io::sink())?;
     top.ok_or_else(|| ErrorKind::Usage.error("the archive is empty").into())
+}
+
+/// Reads no more than is allowed, since the archive library holds a header whole, however long.
+struct Rationed<'a, R> {
+    reader: R,
+    allowed: &'a Cell<u64>,
+}
+
+impl<R: io::Read> io::Read for Rationed<'_, R> {
+    fn read(&mut self, room: &mut [u8]) -> io::Result<usize> {
+        let length = self.reader.read(room)?;
+        let left = self.allowed.get().checked_sub(length as u64);
+        self.allowed.set(left.ok_or_else(|| ErrorKind::Limit.error("the archive has a header without end"))?);
+        Ok(length)
+    }
 }
 
 /// The archive library's own message says only that it failed.
@@ -199,5 +229,22 @@ mod tests {
 
         assert!(error.to_string().contains("leads through a link"), "{error}");
         assert!(!outside.join("planted").exists());
+    }
+
+    #[test]
+    fn an_endless_name_or_file_is_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        for kind in [tar::EntryType::GNULongName, tar::EntryType::XHeader, tar::EntryType::Regular] {
+            let mut header = tar::Header::new_gnu();
+            header.set_path("top").unwrap();
+            header.set_entry_type(kind);
+            header.set_size(1 << 40);
+            header.set_cksum();
+            let archive = io::Read::chain(&header.as_bytes()[..], io::repeat(b'a'));
+
+            let error = unpack_from(&Disk, archive, dir.path(), None).unwrap_err();
+
+            assert_eq!(sandbar_core::Error::from(error).kind, ErrorKind::Limit);
+        }
     }
 }

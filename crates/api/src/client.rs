@@ -4,22 +4,25 @@ use std::{net::SocketAddr, path::Path};
 
 use async_trait::async_trait;
 use axum::body::Body;
-use futures::stream::BoxStream;
+use futures::{TryStreamExt, stream::BoxStream};
 use http::{Method, Request, header::CONTENT_TYPE};
 use hyper::client::conn::http2::SendRequest;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sandbar_core::{
     Action, ActionId, ByteStream, Command, Control, DiffQuery, Entry, ErrorKind, FileDiff, History,
     Hits, LogQuery, OutputStream, Process, Result, Rewind, RewindOptions, Rewound, Sandbox, Search,
-    Written, text,
+    Written,
 };
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
     Failure,
-    frames::{self, from_json, to_json},
+    frames::{self, Framed, from_json, to_json},
     wire::{FileQuery, MAX_JSON, Rewinding, Spawn, bytes_of, lost},
 };
+
+/// The largest answer about history, which only the user's own keeper gives.
+const MAX_HISTORY: usize = 256 << 20;
 
 /// One end of a link. Its clones share the link.
 #[derive(Clone, Debug)]
@@ -37,6 +40,15 @@ impl Client {
         input: &impl Serialize,
     ) -> Result<T> {
         json_of(self.post(route, input).await?).await
+    }
+
+    /// Posts a stream of frames to a route that answers with one.
+    pub(crate) async fn exchange<I: Framed, O: Framed>(
+        &self,
+        route: &str,
+        input: BoxStream<'static, Result<I>>,
+    ) -> Result<BoxStream<'static, Result<O>>> {
+        self.send(request(Method::POST, route), frames::to_body(input)).await.map(frames::from_body)
     }
 
     async fn post(&self, route: &str, input: &impl Serialize) -> Result<Body> {
@@ -59,11 +71,8 @@ impl Client {
         if status.is_success() {
             return Ok(body);
         }
-        let body = axum::body::to_bytes(body, MAX_JSON).await.map_err(lost)?;
-        Err(from_json::<Failure>(&body).map_or_else(
-            |_| ErrorKind::Sandbox.error(format!("{status}: {}", text::one_line(&body))),
-            |failure| failure.error,
-        ))
+        let body = axum::body::to_bytes(body, Failure::MAX_LENGTH).await;
+        Err(Failure::read(status, &body.unwrap_or_default()))
     }
 }
 
@@ -72,7 +81,18 @@ fn request(method: Method, route: &str) -> http::request::Builder {
 }
 
 async fn json_of<T: DeserializeOwned>(body: Body) -> Result<T> {
-    from_json(&axum::body::to_bytes(body, MAX_JSON).await.map_err(lost)?)
+    json_within(body, MAX_JSON).await
+}
+
+async fn json_within<T: DeserializeOwned>(body: Body, limit: usize) -> Result<T> {
+    let (mut pieces, mut json) = (bytes_of(body), Vec::new());
+    while let Some(piece) = pieces.try_next().await? {
+        if json.len() + piece.len() > limit {
+            return Err(ErrorKind::Limit.error(format!("an answer is over {} MiB", limit >> 20)));
+        }
+        json.extend_from_slice(&piece);
+    }
+    from_json(&json)
 }
 
 fn listener(address: SocketAddr) -> String {
@@ -149,7 +169,7 @@ impl History for Client {
     }
 
     async fn log(&self, query: &LogQuery) -> Result<Vec<Entry>> {
-        self.call("/history/log", query).await
+        json_within(self.post("/history/log", query).await?, MAX_HISTORY).await
     }
 
     async fn entry(&self, checkpoint: &str) -> Result<Entry> {
@@ -162,6 +182,6 @@ impl History for Client {
 
     async fn rewind(&self, rewind: &Rewind, options: &RewindOptions) -> Result<Rewound> {
         let call = Rewinding { rewind: rewind.clone(), options: options.clone() };
-        self.call("/history/rewind", &call).await
+        json_within(self.post("/history/rewind", &call).await?, MAX_HISTORY).await
     }
 }

@@ -11,7 +11,7 @@ use futures::{
 use sandbar_core::{ByteStream, Context, ErrorKind, FileDiff, Output, Result};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::wire::{bytes_of, lost};
+use crate::wire::{bytes_of, lost, tame_error};
 
 /// A payload this long is sent apart from its head.
 const WORTH_NOT_COPYING: usize = 16 << 10;
@@ -126,7 +126,7 @@ impl Reader {
         };
         self.left -= payload.len();
         if self.tag == ERROR {
-            Err(from_json(&payload)?)
+            Err(tame_error(from_json(&payload)?))
         } else {
             T::decode(self.tag, payload).map(Some)
         }
@@ -162,7 +162,7 @@ pub fn to_json(value: &impl Serialize) -> Result<Bytes> {
 }
 
 pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
-    serde_json::from_slice(json).context(|| "cannot read a message")
+    serde_json::from_slice(json).context(|| "cannot read a message").map_err(tame_error)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use sandbar_core::{Context, ErrorKind, OsText, Result, Sandbox};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::{Client, closable::Closable, link};
+use crate::{Client, closable::Closable, link, wire::tame_error};
 
 /// What a guest is told when it is greeted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,6 +18,17 @@ pub struct GuestSetup {
     /// For a guest started as root: the user and group to become, with no capabilities. It keeps
     /// one helper for the commands that ask for root.
     pub user: Option<(u32, u32)>,
+    /// For a guest on another machine: it serves the workspace's tree too.
+    pub tree: Option<TreeSetup>,
+}
+
+/// How a guest serves its workspace's tree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TreeSetup {
+    /// A lasting directory, outside the workspace, for what the scans have seen.
+    pub state: OsText,
+    /// Patterns, as in `.gitignore`, for what scans pass over.
+    pub skip: Vec<String>,
 }
 
 /// An open link to a guest. Dropping it closes the stream.
@@ -36,12 +47,12 @@ impl GuestLink {
             link::greeting::<Result<()>>(&mut stream).await?
         };
         (greeted.await.context(|| "the guest did not start"))
-            .map_err(|error| error.with_kind(ErrorKind::Sandbox))?;
+            .map_err(|error| tame_error(error).with_kind(ErrorKind::Sandbox))?;
 
         // The HTTP library would hold the stream open for as long as any request does.
         let (close, ended) = (CancellationToken::new(), CancellationToken::new());
         let stream = Closable::new(stream, close.clone(), ended.clone().drop_guard());
-        let (client, connection) = link::connect(stream).await?;
+        let (client, connection) = link::connect_with(stream, setup.tree.is_some()).await?;
         tokio::spawn(connection);
         Ok(Self { client, _close_on_drop: close.clone().drop_guard(), close, ended })
     }
@@ -49,6 +60,11 @@ impl GuestLink {
     /// The sandbox that the guest is in.
     pub fn sandbox(&self) -> Arc<dyn Sandbox> {
         Arc::new(self.client.clone())
+    }
+
+    /// The client, for a guest that serves its tree.
+    pub fn client(&self) -> Client {
+        self.client.clone()
     }
 
     /// Waits until the stream has closed, from either side.

@@ -2,18 +2,23 @@
 //!
 //! There is one [router](routes) over any implementation, and one [`Client`] that is an
 //! implementation. The same pair links a keeper to its guest and the command line to a keeper.
+//! A workspace that is [`away`] adds its tree, and a network a [`resumable`] stream underneath.
 
 pub mod archive;
+pub mod around;
+pub mod away;
 mod client;
 mod closable;
 pub mod commands;
 mod frames;
 mod guest_link;
+pub mod lease;
 pub mod link;
+pub mod resumable;
 pub mod routes;
 pub mod tunnel;
 mod wire;
 
 pub use client::Client;
-pub use guest_link::{GuestLink, GuestSetup};
-pub use wire::{Failure, Reply};
+pub use guest_link::{GuestLink, GuestSetup, TreeSetup};
+pub use wire::{Failure, Reply, tame};

@@ -2,21 +2,22 @@
 //!
 //! Each side first sends `sandbar`, a version byte, a 32-bit length and that much JSON.
 
-use std::future::Future;
+use std::{future::Future, time::Duration};
 
 use axum::Router;
 use hyper_util::{
-    rt::{TokioExecutor, TokioIo},
+    rt::{TokioExecutor, TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
 use sandbar_core::{Context, ErrorKind, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use crate::Client;
+use crate::{Client, lease, wire::tame_error};
 
 const MAGIC: &[u8; 7] = b"sandbar";
-const VERSION: u8 = 1;
+/// That of all that runs over a link. Both sides must have the same.
+pub const VERSION: u8 = 2;
 const MAX_GREETING: u32 = 16 << 20;
 
 const STREAM_WINDOW: u32 = 2 << 20;
@@ -26,6 +27,9 @@ const MAX_FRAME: u32 = 512 << 10;
 const MAX_STREAMS: u32 = 4096;
 /// A query holds a path and a label, each up to 4 KiB before it is escaped.
 const MAX_HEADERS: u32 = 128 << 10;
+
+/// How often a link that has no other sign of life asks for one.
+const PING: Duration = Duration::from_secs(5);
 
 /// What a link runs over.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
@@ -55,12 +59,24 @@ pub async fn greeting<T: DeserializeOwned>(stream: &mut impl Stream) -> Result<T
     }
     let mut json = vec![0; length as usize];
     stream.read_exact(&mut json).await?;
-    serde_json::from_slice(&json).context(|| "cannot read its greeting")
+    serde_json::from_slice(&json).context(|| "cannot read its greeting").map_err(tame_error)
 }
 
 /// Starts the client's side. The future carries the link, and ends when the link does.
 pub async fn connect(stream: impl Stream) -> Result<(Client, impl Future<Output = ()> + Send)> {
+    connect_with(stream, false).await
+}
+
+/// With `pings`, the link ends when the other side has been silent for the time of a lease.
+pub(crate) async fn connect_with(
+    stream: impl Stream,
+    pings: bool,
+) -> Result<(Client, impl Future<Output = ()> + Send)> {
     let (sender, connection) = hyper::client::conn::http2::Builder::new(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .keep_alive_interval(pings.then_some(PING))
+        .keep_alive_timeout(lease::DEFAULT)
+        .keep_alive_while_idle(true)
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_frame_size(MAX_FRAME)
@@ -72,7 +88,15 @@ pub async fn connect(stream: impl Stream) -> Result<(Client, impl Future<Output 
 
 /// Answers requests until the link ends.
 pub async fn serve(stream: impl Stream, router: Router) {
+    serve_with(stream, router, false).await;
+}
+
+/// With `pings`, the link ends when the other side has been silent for the time of a lease.
+pub async fn serve_with(stream: impl Stream, router: Router, pings: bool) {
     let connection = hyper::server::conn::http2::Builder::new(TokioExecutor::new())
+        .timer(TokioTimer::new())
+        .keep_alive_interval(pings.then_some(PING))
+        .keep_alive_timeout(lease::DEFAULT)
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
         .max_frame_size(MAX_FRAME)

@@ -17,12 +17,14 @@ use futures::{StreamExt, TryStreamExt};
 use http::{StatusCode, request::Parts};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use sandbar_core::{
-    Action, ByteStream, Command, Context, Error, ErrorKind, Result, Rewind, RewindOptions,
+    Action, ByteStream, Command, Context, Error, ErrorKind, Result, Rewind, RewindOptions, text,
 };
 use serde::{Deserialize, Serialize};
 
-/// The largest JSON body, in either direction.
-pub const MAX_JSON: usize = 256 << 20;
+/// The largest JSON body that a sandbox takes or gives.
+pub const MAX_JSON: usize = 32 << 20;
+/// The most bytes of a message from the other side that are shown.
+const MAX_MESSAGE: usize = 8 << 10;
 
 /// What a route returns.
 pub type Reply<T> = Result<T, Failure>;
@@ -32,6 +34,31 @@ pub type Reply<T> = Result<T, Failure>;
 pub struct Failure {
     /// What went wrong.
     pub error: Error,
+}
+
+impl Failure {
+    /// The most bytes of an error's body that are read.
+    pub const MAX_LENGTH: usize = 1 << 20;
+
+    /// The error that a response with this status and body stands for, safe to show.
+    pub fn read(status: StatusCode, body: &[u8]) -> Error {
+        serde_json::from_slice(body).map_or_else(
+            |_| {
+                let start = text::one_line(body[..body.len().min(200)].trim_ascii());
+                ErrorKind::Sandbox.error(format!("{status}: {start}"))
+            },
+            |Self { error }| tame_error(error),
+        )
+    }
+}
+
+/// Cuts what the other side said to a length, and escapes what a terminal would act on.
+pub fn tame(message: &str) -> String {
+    text::lines(&message[..message.floor_char_boundary(MAX_MESSAGE)])
+}
+
+pub fn tame_error(Error { kind, message, hint }: Error) -> Error {
+    Error { kind, message: tame(&message), hint: hint.as_deref().map(tame) }
 }
 
 impl From<Error> for Failure {

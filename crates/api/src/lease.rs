@@ -1,0 +1,43 @@
+//! How a client asks a server for a link to a sandbox, and for that link back after a cut.
+//!
+//! The request is `GET /v1/sandboxes/{id}/link` with an `Upgrade`. After the 101, the connection
+//! carries a [resumable](crate::resumable) stream, and that carries HTTP/2.
+
+use std::time::Duration;
+
+use sandbar_core::ActionId;
+use serde::{Deserialize, Serialize};
+
+/// The value of the `Upgrade` header.
+pub const PROTOCOL: &str = "sandbar-link";
+/// The header in which each side states its [version](crate::link::VERSION).
+pub const VERSION_HEADER: &str = "sandbar-version";
+/// How long a link lasts with no connection, unless its client asks otherwise.
+pub const DEFAULT: Duration = Duration::from_secs(60);
+/// The longest that a client can ask for.
+pub const LONGEST: Duration = Duration::from_secs(3600);
+
+/// What becomes of the sandbox when its link ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Afterwards {
+    /// It is removed.
+    Remove,
+    /// It is stopped.
+    Stop,
+    /// Nothing: it is somebody else's.
+    Leave,
+}
+
+/// The request's query.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    /// Names the link. The client makes it up.
+    pub link: ActionId,
+    /// Whether the link must exist already.
+    pub resume: bool,
+    /// How long it lasts with no connection.
+    pub seconds: u64,
+    /// What then becomes of the sandbox.
+    pub afterwards: Afterwards,
+}
