@@ -191,7 +191,9 @@ impl<R: io::Read> io::Read for Rationed<'_, R> {
     fn read(&mut self, room: &mut [u8]) -> io::Result<usize> {
         let length = self.reader.read(room)?;
         let left = self.allowed.get().checked_sub(length as u64);
-        self.allowed.set(left.ok_or_else(|| ErrorKind::Limit.error("the archive has a header without end"))?);
+        self.allowed.set(
+            left.ok_or_else(|| ErrorKind::Limit.error("the archive has a header without end"))?,
+        );
         Ok(length)
     }
 }
@@ -234,7 +236,8 @@ mod tests {
     #[test]
     fn an_endless_name_or_file_is_refused() {
         let dir = tempfile::tempdir().unwrap();
-        for kind in [tar::EntryType::GNULongName, tar::EntryType::XHeader, tar::EntryType::Regular] {
+        for kind in [tar::EntryType::GNULongName, tar::EntryType::XHeader, tar::EntryType::Regular]
+        {
             let mut header = tar::Header::new_gnu();
             header.set_path("top").unwrap();
             header.set_entry_type(kind);

@@ -165,7 +165,8 @@ fn fetch(near: &Near, wanted: Vec<Wanted>) -> Result<impl FnMut() -> Result<Part
 fn want(near: &Near, path: &TreePath, size: u64) -> Wanted {
     let hash = |stored: &Arc<dyn Stored>| {
         let mut hasher = blake3::Hasher::new();
-        let may_be = matches!(stored.item(path), Ok(Some(Item::File { size: it, .. })) if it == size);
+        let may_be =
+            matches!(stored.item(path), Ok(Some(Item::File { size: it, .. })) if it == size);
         (may_be && stored.read(path, &mut hasher).is_ok()).then(|| hasher.finalize().into())
     };
     Wanted { path: path.clone(), size, known: near.terms.stored.as_ref().and_then(hash) }

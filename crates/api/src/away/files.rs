@@ -43,7 +43,9 @@ fn read(tree: &dyn Tree, file: &Wanted, send: impl FnMut(ByteBuf) -> Result<()>)
         }
     }
     match tree.open(&file.path) {
-        Ok(Some(reader)) => Pieces(send).copy(reader.take(file.size), file.size).map(|()| Part::End),
+        Ok(Some(reader)) => {
+            Pieces(send).copy(reader.take(file.size), file.size).map(|()| Part::End)
+        }
         Ok(None) => Ok(Part::Absent),
         Err(error) if error.kind == ErrorKind::Denied => Ok(Part::Denied),
         Err(error) => Err(error),

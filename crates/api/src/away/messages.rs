@@ -29,7 +29,10 @@ pub enum Ask {
     Reset,
     Scan(ScanRequest),
     /// The token stands for the tree as of the scan with this serial. It gets no answer.
-    Save { token: ByteBuf, serial: u64 },
+    Save {
+        token: ByteBuf,
+        serial: u64,
+    },
 }
 
 /// From the far side, whether asked for or not.
@@ -85,7 +88,10 @@ pub enum Upload {
     /// More of the file that the last edit makes.
     Bytes(ByteBuf),
     /// That was all. The edits were made for the tree as of the scan with this serial.
-    Apply { scratch: String, serial: u64 },
+    Apply {
+        scratch: String,
+        serial: u64,
+    },
 }
 
 /// How a rewrite went.

@@ -156,7 +156,8 @@ impl State {
             (self.whole, self.partial, self.quiet_after) = Default::default();
             return Err(checks::too_many_paths());
         }
-        let end = if let Report::Scanned { quiet_after, .. } = report { Some(quiet_after) } else { None };
+        let end =
+            if let Report::Scanned { quiet_after, .. } = report { Some(quiet_after) } else { None };
         self.partial.0.push(report);
         if let Some(quiet_after) = end {
             self.quiet_after = quiet_after;

@@ -67,7 +67,8 @@ fn take_in(mut upload: BoxStream<'_, Result<Vec<Upload>>>, spool: File) -> Resul
                     allowance.spend(bytes.len())?;
                     writer.write_all(&bytes).context(|| "cannot hold an upload")?;
                     end += bytes.len() as u64;
-                    places.last_mut().ok_or_else(|| broken("bytes came before any edit"))?.end = end;
+                    places.last_mut().ok_or_else(|| broken("bytes came before any edit"))?.end =
+                        end;
                 }
                 Upload::Apply { scratch, serial } if checks::is_name(scratch.as_bytes()) => {
                     let spool = writer.into_inner().context(|| "cannot hold an upload")?;

@@ -68,7 +68,11 @@ fn send(
     let mut advance = |bytes: u64| {
         done += bytes;
         if total >= SLOW && done % (PIECE as u64) < bytes {
-            reporter.report(Notice::Progress { task: "uploading the workspace".into(), done, total });
+            reporter.report(Notice::Progress {
+                task: "uploading the workspace".into(),
+                done,
+                total,
+            });
         }
     };
     let mut batch = Batch::new(|messages| outbox.send(messages));
