@@ -48,11 +48,19 @@ impl GuestLink {
         };
         (greeted.await.context(|| "the guest did not start"))
             .map_err(|error| tame_error(error).with_kind(ErrorKind::Sandbox))?;
+        Self::start(stream, setup.tree.is_some()).await
+    }
 
+    /// Uses a stream whose other end needs no greeting, and that finds out by itself if it is dead.
+    pub async fn over(stream: impl link::Stream) -> Result<Self> {
+        Self::start(stream, false).await
+    }
+
+    async fn start(stream: impl link::Stream, pings: bool) -> Result<Self> {
         // The HTTP library would hold the stream open for as long as any request does.
         let (close, ended) = (CancellationToken::new(), CancellationToken::new());
         let stream = Closable::new(stream, close.clone(), ended.clone().drop_guard());
-        let (client, connection) = link::connect_with(stream, setup.tree.is_some()).await?;
+        let (client, connection) = link::connect_with(stream, pings).await?;
         tokio::spawn(connection);
         Ok(Self { client, _close_on_drop: close.clone().drop_guard(), close, ended })
     }

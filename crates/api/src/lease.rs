@@ -41,3 +41,12 @@ pub struct Request {
     /// What then becomes of the sandbox.
     pub afterwards: Afterwards,
 }
+
+impl Request {
+    /// What follows the `?`.
+    pub fn query(&self) -> String {
+        let Self { link, resume, seconds, afterwards } = self;
+        let afterwards = format!("{afterwards:?}").to_lowercase();
+        format!("link={link}&resume={resume}&seconds={seconds}&afterwards={afterwards}")
+    }
+}

@@ -105,6 +105,11 @@ impl<'a> Draft<'a> {
         self.env.insert(name.as_ref().into(), value.as_ref().into());
     }
 
+    /// The variables and the steps as they are, for a sandbox that gets no mounts.
+    pub fn into_parts(self) -> (BTreeMap<OsString, OsString>, BTreeMap<PathBuf, Content>) {
+        (self.env, self.steps)
+    }
+
     pub fn finish(mut self) -> Result<Plan> {
         self.add_covers().context(|| cannot_make(&self.state_dir))?;
         let mut steps: Vec<Step> = Vec::with_capacity(self.steps.len());

@@ -11,6 +11,7 @@ mod draft;
 mod host;
 mod layers;
 mod leads;
+mod luggage;
 mod plan;
 mod programs;
 mod project;
@@ -29,6 +30,7 @@ pub use crate::{
     cgroup::{Cgroups, DEFAULT_PIDS, LimitWatch},
     host::Host,
     layers::{Lease, prune_layers},
+    luggage::Luggage,
     plan::{Base, Content, Layer, Plan, Right, Step, User},
     scratch::remove_tree,
     variables::chosen as chosen_variables,

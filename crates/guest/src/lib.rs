@@ -26,11 +26,12 @@ use std::{
 
 use async_trait::async_trait;
 use rustix::fs::FileType;
-use sandbar_api::{GuestSetup, archive, link, routes};
+use sandbar_api::{GuestSetup, TreeSetup, archive, away::Host, link, routes};
 use sandbar_core::{
     Action, ActionId, ByteStream, Command, Context, Control, Hits, OutputStream, Process, Result,
-    Sandbox, Search, Written,
+    Sandbox, Search, Workspace, WorkspaceId, Written,
 };
+use sandbar_workspace::Directory;
 use tokio::net::{UnixStream, unix::pipe};
 
 use crate::{ports::Ports, processes::Processes, reapers::Reapers};
@@ -80,10 +81,26 @@ fn run(open: impl FnOnce() -> std::io::Result<Box<dyn link::Stream>>) -> ExitCod
 }
 
 async fn greet_and_serve(mut stream: impl link::Stream) -> Result<()> {
-    let guest = link::greeting(&mut stream).await.and_then(Guest::new);
+    let setup = link::greeting(&mut stream).await;
+    let guest = setup.and_then(|setup: GuestSetup| Ok((host_of(&setup), Guest::new(setup)?)));
     link::greet(&mut stream, &guest.as_ref().map(drop)).await?;
-    link::serve(stream, routes::sandbox(Arc::new(guest?))).await;
+    match guest? {
+        (None, guest) => link::serve(stream, routes::sandbox(Arc::new(guest))).await,
+        (Some(host), guest) => {
+            link::serve_with(stream, host.router(Arc::new(guest)), true).await;
+            host.finish().await;
+        }
+    }
     Ok(())
+}
+
+/// The workspace as a tree, for a keeper that is on another machine.
+fn host_of(setup: &GuestSetup) -> Option<Host> {
+    let TreeSetup { state, skip } = setup.tree.as_ref()?;
+    let (root, state) = (setup.workspace.as_path().into(), state.as_path());
+    let workspace = Workspace { id: WorkspaceId::random(), root, git_dir: None };
+    let tree = Directory::new(&workspace, skip, state.join("stat-cache"));
+    Some(Host::new(Box::new(tree), state.into()))
 }
 
 struct Guest {

@@ -50,6 +50,7 @@ pub struct Directory {
     /// Whether the watcher's hints say all that changed since the cache was right.
     in_step: bool,
     mapped: Mapped,
+    seen: Workspace,
     tripwire: Tripwire,
 }
 
@@ -69,6 +70,7 @@ impl Directory {
             watcher: None,
             in_step: false,
             mapped: Mapped::default(),
+            seen: workspace.clone(),
             tripwire: Tripwire::default(),
         }
     }
@@ -77,6 +79,13 @@ impl Directory {
     #[must_use]
     pub fn with_tripwire(self, tripwire: Tripwire) -> Self {
         Self { tripwire, ..self }
+    }
+
+    /// Says where commands see the workspace, if that is not its own path. Their memory maps name
+    /// files by that.
+    #[must_use]
+    pub fn seen_at(self, seen: Workspace) -> Self {
+        Self { seen, ..self }
     }
 
     fn reopen(&mut self) -> Result<bool> {
@@ -132,7 +141,7 @@ impl Directory {
         request.reconsider.iter().for_each(|path| agenda.add(path, Doubt::Cache));
         request.again.iter().for_each(|path| agenda.add(path, Doubt::Wanted));
         if let Some(since) = request.running_since {
-            let mapped = self.mapped.files(&self.roots.workspace, since);
+            let mapped = self.mapped.files(&self.seen, since);
             mapped.iter().for_each(|path| agenda.add(path, Doubt::Mapped));
         }
         let watcher = self.watcher.as_ref();

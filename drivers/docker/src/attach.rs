@@ -73,7 +73,7 @@ pub(crate) async fn start(launch: &Launch, name: &str) -> Result<Attached> {
     let setup = GuestSetup {
         env: env.map(|(name, value)| (name.into(), value.into())).collect(),
         workspace: OsText::from(&inside),
-        user: None,
+        ..GuestSetup::default()
     };
 
     let (docker, container) = (engine.docker, found.id.unwrap_or_else(|| name.to_owned()));

@@ -127,6 +127,7 @@ async fn greet(
         env: plan.env.clone(),
         workspace: OsText::from(&launch.workspace.root),
         user: (plan.base == Base::Image).then_some((uid, gid)),
+        tree: None,
     };
     let link = GuestLink::open(stream, &setup).await?;
     Ok(Guest { link, limits, process })

@@ -103,7 +103,7 @@ impl Starting {
         workspace: &Path,
     ) -> Result<Running> {
         let Self { mut launcher, limits, stream, orders, mut reports } = self;
-        let setup = GuestSetup { env, workspace: workspace.into(), user: None };
+        let setup = GuestSetup { env, workspace: workspace.into(), ..GuestSetup::default() };
         let link = match GuestLink::open(stream, &setup).await {
             Ok(link) => link,
             Err(error) => {

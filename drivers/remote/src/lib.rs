@@ -1,13 +1,77 @@
 //! A sandbox on another machine's `sandbar serve`.
+//!
+//! The server only runs it. Its checkpoints are taken here and its network is this machine's, both
+//! through one link that outlives the connections under it.
 
-use std::path::Path;
+mod address;
+mod instance;
+mod link;
+mod receipt;
+mod server;
+
+use std::{env, fmt, path::Path};
 
 use async_trait::async_trait;
-use sandbar_core::{Capabilities, Driver, Instance, Launch, Result, SandboxId};
+use sandbar_api::lease::Afterwards;
+use sandbar_core::{
+    Capabilities, Driver, ErrorKind, Instance, Launch, Result, SandboxId, SandboxSpec, text,
+};
 
-/// The `remote` driver.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Remote;
+use crate::{address::Address, receipt::Receipt, server::Server};
+
+const TOKEN: &str = "SANDBAR_TOKEN";
+/// The variable of `--remote`.
+const URL: &str = "SANDBAR_REMOTE";
+
+/// The `remote` driver. By default its token is that in `SANDBAR_TOKEN` at each start.
+#[derive(Clone, Default)]
+pub struct Remote {
+    token: Option<String>,
+    /// The server that [`Driver::probe`] tries.
+    url: Option<String>,
+}
+
+impl Remote {
+    /// The driver with this token.
+    pub fn with_token(token: String) -> Self {
+        Self { token: Some(token), url: None }
+    }
+
+    /// Names the server that a probe tries, in place of that in `SANDBAR_REMOTE`.
+    #[must_use]
+    pub fn probing(self, url: String) -> Self {
+        Self { url: Some(url), ..self }
+    }
+
+    fn token(&self, address: &Address) -> Result<String> {
+        let token = self.token.clone().or_else(|| env::var(TOKEN).ok());
+        token.map(|it| it.trim().to_owned()).filter(|it| !it.is_empty()).ok_or_else(|| {
+            ErrorKind::Sandbox
+                .error(format!("there is no token for {address}"))
+                .hint(format!("set {TOKEN} to the one that its `sandbar serve` has"))
+        })
+    }
+
+    /// The server that holds a sandbox. The user did not name it this time, and the token at hand
+    /// may be another's, so it gets only the one that it has had before.
+    fn server_of(&self, receipt: &Receipt) -> Result<Server> {
+        let address = Address::parse(&receipt.url)?;
+        let token = self.token(&address)?;
+        let is_named = env::var(URL).is_ok_and(|url| Address::parse(&url).as_ref() == Ok(&address));
+        if is_named || receipt.was_given(&token) {
+            return Server::new(address, token);
+        }
+        Err(ErrorKind::Sandbox
+            .error(format!("{TOKEN} is not the token that {address} had, so it was not sent"))
+            .hint(format!("if that server has a new one, set {URL}={address} as well")))
+    }
+}
+
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Remote")
+    }
+}
 
 #[async_trait]
 impl Driver for Remote {
@@ -26,15 +90,48 @@ impl Driver for Remote {
         }
     }
 
+    fn leaves_machine(&self, _: &SandboxSpec) -> bool {
+        true
+    }
+
     async fn probe(&self, _: &Path) -> Result<String> {
-        Err(sandbar_core::ErrorKind::Unsupported.error("this is not built yet"))
+        let url = self.url.clone().or_else(|| env::var(URL).ok()).ok_or_else(|| {
+            ErrorKind::Unsupported
+                .error("no server is named")
+                .hint(format!("run `sandbar serve` on another machine, and set {URL} and {TOKEN}"))
+        })?;
+        let address = Address::parse(&url)?;
+        let health = Server::new(address.clone(), self.token(&address)?)?.health().await?;
+        let said =
+            format!("Sandbar {} at {address}: {}", health.version, health.drivers.join(", "));
+        Ok(text::one_line(sandbar_api::tame(&said)))
     }
 
-    async fn start(&self, _: &Launch) -> Result<Box<dyn Instance>> {
-        Err(sandbar_core::ErrorKind::Unsupported.error("this is not built yet"))
+    async fn start(&self, launch: &Launch) -> Result<Box<dyn Instance>> {
+        let receipt = Receipt::load(&launch.state_dir)?;
+        let server = match (&receipt, &launch.spec.remote) {
+            (Some(receipt), _) => self.server_of(receipt)?,
+            (None, Some(url)) => {
+                let address = Address::parse(url)?;
+                Server::new(address.clone(), self.token(&address)?)?
+            }
+            (None, None) => {
+                return Err(ErrorKind::Usage
+                    .error("the remote driver needs a server")
+                    .hint("pass --remote URL, where `sandbar serve` runs"));
+            }
+        };
+        Ok(Box::new(instance::start(launch, server, receipt).await?))
     }
 
-    async fn destroy(&self, _: &SandboxId, _: &Path) -> Result<()> {
-        Ok(())
+    async fn destroy(&self, _: &SandboxId, state_dir: &Path) -> Result<()> {
+        let Some(receipt) = Receipt::load(state_dir)? else { return Ok(()) };
+        let remove = async { self.server_of(&receipt)?.remove(&receipt.sandbox).await };
+        match receipt.afterwards {
+            Afterwards::Leave => Ok(()),
+            Afterwards::Stop => remove.await,
+            // The server does the same when the lease is over.
+            Afterwards::Remove => remove.await.or(Ok(())),
+        }
     }
 }

@@ -18,15 +18,15 @@ mod tests;
 mod tree;
 mod upload;
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, future::BoxFuture};
 pub use host::Host;
 use parking_lot::Mutex;
 use sandbar_core::{
-    Action, ActionId, Command, OsText, Output, OutputStream, Process, Reporter, Result, Sandbox,
-    Stored, Tree, Written,
+    Action, ActionId, Command, Files, Launch, OsText, Output, OutputStream, Process, Reporter,
+    Result, Sandbox, Stored, Tree, Written, byte_stream,
 };
 use tokio::runtime::Handle;
 
@@ -49,6 +49,23 @@ pub struct Terms {
     pub is_shared: bool,
     /// Hears how far an upload has come.
     pub reporter: Reporter,
+}
+
+impl Terms {
+    /// Those for a sandbox that a driver starts, with these variables.
+    pub fn of(launch: &Launch, env: Vec<(OsText, OsText)>) -> Self {
+        Self {
+            stored: if let Files::Away(stored) = &launch.files {
+                Some(stored.clone())
+            } else {
+                None
+            },
+            secret: format!("{} {}", launch.workspace.id, launch.id),
+            env,
+            is_shared: launch.spec.provider_id.is_some(),
+            reporter: launch.reporter.clone(),
+        }
+    }
 }
 
 /// The near side of a link whose far side is a [`Host`].
@@ -86,6 +103,16 @@ impl Away {
     /// Its workspace. Only one of these may be in use at a time.
     pub fn tree(&self) -> Box<dyn Tree> {
         Box::new(FarTree::new(self.0.clone()))
+    }
+
+    /// Puts settings files in the sandbox's home, all in one round trip. Where the far side has its
+    /// own in their place, read-only, those stay.
+    pub async fn furnish(&self, files: Vec<(PathBuf, String)>) {
+        let (sandbox, action) = (self.sandbox(), Action::new("settings"));
+        let write = async |(path, text): (PathBuf, String)| {
+            drop(sandbox.write(&action, &path, byte_stream(text)).await);
+        };
+        futures::future::join_all(files.into_iter().map(write)).await;
     }
 
     /// What a keeper on the far side has said since the last call, such as that a limit was reached.
