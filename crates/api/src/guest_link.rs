@@ -25,8 +25,8 @@ pub struct GuestSetup {
 /// How a guest serves its workspace's tree.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TreeSetup {
-    /// A lasting directory, outside the workspace, for what the scans have seen.
-    pub state: OsText,
+    /// The file, outside the workspace, for what the scans have seen. Uploads wait beside it.
+    pub cache: OsText,
     /// Patterns, as in `.gitignore`, for what scans pass over.
     pub skip: Vec<String>,
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use sandbar_core::{Launch, OsText, Result};
 
-use crate::{Base, Content, Host, draft::Draft, settings, variables};
+use crate::{Base, Content, Host, draft::Draft, settings, system, variables};
 
 /// The caller's variables and settings, by the same lists as for an image on this machine.
 #[derive(Default)]
@@ -13,6 +13,8 @@ pub struct Luggage {
     pub env: Vec<(OsText, OsText)>,
     /// The settings files, by paths that start with `~`.
     pub files: Vec<(PathBuf, String)>,
+    /// The files in `/etc` that lead look-ups of names to the keeper.
+    pub system: Vec<(PathBuf, String)>,
 }
 
 impl Luggage {
@@ -22,18 +24,20 @@ impl Luggage {
         if launch.spec.provider_id.is_none() {
             let mut draft = Draft::new(launch, host, Base::Image)?;
             host.var("LANG").inspect(|value| draft.set("LANG", value));
+            system::add_resolver(&mut draft);
             settings::add(&mut draft);
             variables::add(&mut draft);
             let home = draft.home.clone();
             let (mut env, steps) = draft.into_parts();
             env.retain(|name, _| name != "HOME");
             luggage.env.extend(env.into_iter().map(|(name, value)| (name.into(), value.into())));
-            luggage.files.extend(steps.into_iter().filter_map(|(path, content)| match content {
-                Content::Text(text) => {
-                    Some((Path::new("~").join(path.strip_prefix(&home).ok()?), text))
+            for (path, content) in steps {
+                let Content::Text(text) = content else { continue };
+                match path.strip_prefix(&home) {
+                    Ok(rest) => luggage.files.push((Path::new("~").join(rest), text)),
+                    Err(_) => luggage.system.push((path, text)),
                 }
-                _ => None,
-            }));
+            }
         }
         luggage.env.retain(|(name, _)| launch.spec.env.iter().all(|(chosen, _)| chosen != name));
         let chosen = variables::chosen(&launch.spec, host);

@@ -96,11 +96,11 @@ async fn greet_and_serve(mut stream: impl link::Stream) -> Result<()> {
 
 /// The workspace as a tree, for a keeper that is on another machine.
 fn host_of(setup: &GuestSetup) -> Option<Host> {
-    let TreeSetup { state, skip } = setup.tree.as_ref()?;
-    let (root, state) = (setup.workspace.as_path().into(), state.as_path());
+    let TreeSetup { cache, skip } = setup.tree.as_ref()?;
+    let (root, cache) = (setup.workspace.as_path().into(), cache.as_path());
     let workspace = Workspace { id: WorkspaceId::random(), root, git_dir: None };
-    let tree = Directory::new(&workspace, skip, state.join("stat-cache"));
-    Some(Host::new(Box::new(tree), state.into()))
+    let tree = Directory::new(&workspace, skip, cache.into());
+    Some(Host::new(Box::new(tree), cache.parent()?.into()))
 }
 
 struct Guest {

@@ -12,18 +12,23 @@ use bollard::{
     Docker,
     exec::{StartExecOptions, StartExecResults},
     models::{ExecConfig, MountPoint},
-    query_parameters::UploadToContainerOptions,
 };
 use futures::StreamExt;
-use sandbar_api::{GuestLink, GuestSetup};
+use sandbar_api::{
+    GuestLink, GuestSetup, TreeSetup,
+    away::{Away, Terms},
+};
 use sandbar_confine::{Host, User};
-use sandbar_core::{Context, ErrorKind, Instance, Launch, Limits, OsText, Result, Sandbox, text};
+use sandbar_core::{
+    Context, ErrorKind, Files, Instance, Launch, Limits, OsText, Result, Sandbox, Tree, text,
+};
 use tokio::time::{Instant, sleep};
 
 use crate::{
     engine::{Answer, Engine},
-    program::GuestProgram,
-    stream::{Complaint, relay},
+    far,
+    program::{self, GuestProgram},
+    stream,
 };
 
 const EXIT_TIME: Duration = Duration::from_secs(10);
@@ -33,6 +38,8 @@ pub(crate) struct Attached {
     container: String,
     exec: String,
     link: GuestLink,
+    /// Its workspace, if the engine is on another machine.
+    away: Option<Away>,
 }
 
 pub(crate) async fn start(launch: &Launch, name: &str) -> Result<Attached> {
@@ -52,9 +59,11 @@ pub(crate) async fn start(launch: &Launch, name: &str) -> Result<Attached> {
             .error(format!("the container {shown} is not running"))
             .hint(format!("run `docker {verb} {shown}`")));
     }
-    let root = &launch.workspace.root;
-    let inside = shown_at(root, &found.mounts.unwrap_or_default());
-    if inside.is_none() && launch.spec.checkpoints {
+    let (root, is_away) = (&launch.workspace.root, matches!(launch.files, Files::Away(_)));
+    let inside = shown_at(root, &found.mounts.unwrap_or_default()).filter(|_| !is_away);
+    if is_away {
+        far::check_processor(&engine)?;
+    } else if inside.is_none() && launch.spec.checkpoints {
         let root = OsText::from(root);
         return Err(ErrorKind::Sandbox
             .error(format!(
@@ -69,17 +78,27 @@ pub(crate) async fn start(launch: &Launch, name: &str) -> Result<Attached> {
     let user = inside.is_some().then(|| format!("{uid}:{gid}"));
     let own_directory = found.config.and_then(|config| config.working_dir).unwrap_or_default();
     let inside = inside.unwrap_or_else(|| Path::new("/").join(own_directory));
+    if is_away && inside.parent().is_none() {
+        return Err(ErrorKind::Sandbox
+            .error(format!("the container {shown} has no working directory to be the workspace"))
+            .hint("make it with `--workdir /workspace`"));
+    }
+    let cache = format!("/tmp/.sandbar-{}", launch.id).into();
     let env = sandbar_confine::chosen_variables(&launch.spec, &host);
     let setup = GuestSetup {
         env: env.map(|(name, value)| (name.into(), value.into())).collect(),
         workspace: OsText::from(&inside),
-        ..GuestSetup::default()
+        user: None,
+        tree: is_away.then(|| TreeSetup { cache, skip: launch.skip.clone() }),
     };
 
     let (docker, container) = (engine.docker, found.id.unwrap_or_else(|| name.to_owned()));
     let program = GuestProgram::find(&launch.guest).await?;
     let directory = format!("/.sandbar-{}", launch.id);
-    upload(&docker, &container, &program, &directory).await?;
+    let archive = program.pack(&directory).and_then(tar::Builder::into_inner);
+    program::upload(&docker, &container, archive.context(|| "cannot read the guest")?)
+        .await
+        .map_err(|error| error.hint("make the container without --read-only"))?;
     let greeted = greet(&docker, &container, program.command(&directory), user, &setup).await;
     // The guest is in memory by now. A container with no `rm` keeps the files.
     let remove = ["rm", "-rf", &directory].map(str::to_owned).into();
@@ -89,7 +108,8 @@ pub(crate) async fn start(launch: &Launch, name: &str) -> Result<Attached> {
         output.count().await;
     }
     let (exec, link) = greeted?;
-    Ok(Attached { docker, container, exec, link })
+    let away = is_away.then(|| Away::open(link.client(), Terms::of(launch, Vec::new())));
+    Ok(Attached { docker, container, exec, link, away })
 }
 
 fn refuse_walls(launch: &Launch) -> Result<()> {
@@ -116,31 +136,6 @@ fn shown_at(directory: &Path, mounts: &[MountPoint]) -> Option<PathBuf> {
     ways.min().map(|(_, _, path)| path)
 }
 
-async fn upload(
-    docker: &Docker,
-    container: &str,
-    program: &GuestProgram,
-    directory: &str,
-) -> Result<()> {
-    let pack = || {
-        let mut archive = tar::Builder::new(Vec::new());
-        let mut header = tar::Header::new_gnu();
-        header.set_mode(0o755);
-        for (name, source) in &program.files {
-            let file = fs::File::open(source)?;
-            header.set_size(file.metadata()?.len());
-            archive.append_data(&mut header, format!(".{directory}/{name}"), file)?;
-        }
-        archive.into_inner()
-    };
-    let archive = bollard::body_full(pack().context(|| "cannot read the guest")?.into());
-    let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
-    let uploaded = docker.upload_to_container(container, Some(options), archive).await;
-    uploaded
-        .or_cannot("copy the guest into the container")
-        .map_err(|error| error.hint("make the container without --read-only"))
-}
-
 async fn greet(
     docker: &Docker,
     container: &str,
@@ -152,13 +147,7 @@ async fn greet(
     let StartExecResults::Attached { output, input } = started else {
         return Err(ErrorKind::Sandbox.error("the engine gave no stream to the guest"));
     };
-    let complaint = Complaint::default();
-    let link = GuestLink::open(relay(output, input, &complaint), setup).await;
-    let link = link.map_err(|error| match complaint.text() {
-        Some(said) => error.kind.error(format!("{error}: {said}")),
-        None => error,
-    })?;
-    Ok((exec, link))
+    Ok((exec, stream::greet(output, input, setup).await?))
 }
 
 async fn execute(
@@ -186,7 +175,11 @@ async fn execute(
 #[async_trait]
 impl Instance for Attached {
     fn sandbox(&self) -> Arc<dyn Sandbox> {
-        self.link.sandbox()
+        self.away.as_ref().map_or_else(|| self.link.sandbox(), Away::sandbox)
+    }
+
+    fn tree(&self) -> Option<Box<dyn Tree>> {
+        self.away.as_ref().map(Away::tree)
     }
 
     fn provider_id(&self) -> Option<String> {

@@ -11,7 +11,8 @@ use sandbar_core::{ErrorKind, Launch, Limits, Result};
 use crate::{engine::Engine, image, mounts, program::GuestProgram};
 
 /// Where the guest and its socket are in a container.
-const GUEST_DIR: &str = "/.sandbar";
+pub(crate) const GUEST_DIR: &str = "/.sandbar";
+const NO_NEW_PRIVILEGES: &str = "no-new-privileges";
 
 /// What package managers need: to unpack files with their owners and modes, to download as
 /// another user and end that process, and to run scripts in a `chroot`.
@@ -41,18 +42,48 @@ pub(crate) fn of(
     let is_root = engine.inside(plan.user).uid == 0;
     let groups =
         if is_root { Vec::new() } else { rustix::process::getgroups().unwrap_or_default() };
-    let host_config = HostConfig {
+    let mut config = confined(launch, engine, rights)?;
+    config.host_config = config.host_config.map(|confined| HostConfig {
         mounts: Some(mounts),
         readonly_rootfs: Some(borrows_host),
         // The host image has no files to keep, so each start gets a new container.
         auto_remove: Some(borrows_host || !launch.kept),
-        cap_drop: words(["ALL"]),
-        cap_add: words(rights),
         group_add: words(groups.iter().map(|group| group.as_raw())),
         // SELinux would keep a container from the workspace unless its files were relabelled.
-        security_opt: words(["no-new-privileges", "label=disable"]),
+        security_opt: words([NO_NEW_PRIVILEGES, "label=disable"]),
         // An engine that remaps users would make the workspace's files someone else's.
         userns_mode: Some("host".into()),
+        ..confined
+    });
+    Ok(ContainerCreateBody {
+        entrypoint: words(program.command(GUEST_DIR).into_iter().chain([socket_inside])),
+        user: Some(format!("{uid}:{gid}")),
+        ..config
+    })
+}
+
+/// The container on another machine. It has no mounts, and its guest goes when its stdin closes.
+pub(crate) fn far(
+    launch: &Launch,
+    engine: &Engine,
+    program: &GuestProgram,
+) -> Result<ContainerCreateBody> {
+    Ok(ContainerCreateBody {
+        entrypoint: words(program.command(GUEST_DIR)),
+        user: Some("0:0".into()),
+        open_stdin: Some(true),
+        stdin_once: Some(true),
+        ..confined(launch, engine, INSTALLER_RIGHTS.into())?
+    })
+}
+
+/// What holds for every container.
+fn confined(launch: &Launch, engine: &Engine, rights: Vec<&str>) -> Result<ContainerCreateBody> {
+    let host_config = HostConfig {
+        auto_remove: Some(!launch.kept),
+        cap_drop: words(["ALL"]),
+        cap_add: words(rights),
+        security_opt: words([NO_NEW_PRIVILEGES]),
         network_mode: Some("none".into()),
         // The guest answers for DNS, on port 53.
         sysctls: Some([("net.ipv4.ip_unprivileged_port_start".into(), "0".into())].into()),
@@ -63,8 +94,6 @@ pub(crate) fn of(
         ..limits(&launch.spec.limits, &engine.info)?
     };
     Ok(ContainerCreateBody {
-        entrypoint: words(program.command(GUEST_DIR).into_iter().chain([socket_inside])),
-        user: Some(format!("{uid}:{gid}")),
         hostname: Some(Plan::HOSTNAME.into()),
         working_dir: Some("/".into()),
         healthcheck: Some(HealthConfig { test: words(["NONE"]), ..Default::default() }),

@@ -27,7 +27,7 @@ use sandbar_core::{Context, Reporter, Result, SandboxId};
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    engine::{Answer, Engine, elsewhere},
+    engine::{Answer, Engine, elsewhere, is_far},
     image,
 };
 
@@ -130,9 +130,13 @@ impl Container {
             None => (image::named(docker, image, reporter).await?, "its image"),
         };
         if self.known && old.is_none() {
+            let rest = match is_far(&self.engine.address) {
+                true => "the workspace is as its last finished action left it",
+                false => "its home and the workspace are as they were",
+            };
             reporter.note(format!(
                 "the container of {} was removed, so it starts again from {origin}; \
-                 its home and the workspace are as they were",
+                 {rest}",
                 self.sandbox
             ));
         }
@@ -238,6 +242,13 @@ impl Container {
             let _ = fs::remove_file(&self.record);
         }
         Ok(())
+    }
+
+    /// Clears up after a start that failed. That failure is the one to tell, and the record remains
+    /// if this fails too.
+    pub async fn give_up(&self, keeps_files: bool) {
+        let has_files = keeps_files && self.known;
+        let _ = if has_files { self.kill().await } else { self.destroy().await };
     }
 
     /// Removes all that the engine holds of the sandbox.

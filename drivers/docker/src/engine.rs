@@ -7,16 +7,28 @@ use sandbar_confine::User;
 use sandbar_core::{Error, ErrorKind, OsText, Result, text};
 use tokio::{net::UnixStream, time::timeout};
 
+use crate::transport;
+
 const DEFAULT_ADDRESS: &str = "unix:///var/run/docker.sock";
 const GREETING_TIME: Duration = Duration::from_secs(10);
 /// Saving a container's files can take minutes.
 const REQUEST_TIME: Duration = Duration::from_secs(900);
 
-/// An engine on this machine that has answered.
+/// An engine that has answered.
 pub(crate) struct Engine {
     pub docker: Docker,
     pub address: String,
     pub info: SystemInfo,
+}
+
+/// Whether an address leads to another machine. A port on the loopback may well be a tunnel.
+pub(crate) fn is_far(address: &str) -> bool {
+    !address.starts_with("unix://")
+}
+
+/// Whether the engine of `DOCKER_HOST` or the current context is on another machine.
+pub(crate) fn chosen_is_far() -> bool {
+    bollard::context::resolve_host(DEFAULT_ADDRESS).is_ok_and(|address| is_far(&address))
 }
 
 impl Engine {
@@ -27,23 +39,30 @@ impl Engine {
             ErrorKind::Unsupported.error(error).hint("choose a context from `docker context ls`")
         })?;
         let shown = text::one_line(&address);
-        let Some(socket) = address.strip_prefix("unix://") else {
-            return Err(elsewhere(format!("{shown} is not a socket on this machine")));
-        };
         let unreachable = |why: &dyn fmt::Display| {
             ErrorKind::Unsupported
                 .error(format!("cannot reach the Docker engine at {shown}: {why}"))
                 .hint("start Docker, or set DOCKER_HOST to an engine that is running")
         };
-        // bollard takes a socket that the user may not look at for one that is missing.
-        UnixStream::connect(socket).await.map_err(|error| match error.kind() {
-            io::ErrorKind::PermissionDenied => unreachable(&error).hint(
-                "join the docker group with `sudo usermod -aG docker $USER`, and log in anew",
-            ),
-            _ => unreachable(&error),
-        })?;
+        let docker = if let Some(socket) = address.strip_prefix("unix://") {
+            // bollard takes a socket that the user may not look at for one that is missing.
+            UnixStream::connect(socket).await.map_err(|error| match error.kind() {
+                io::ErrorKind::PermissionDenied => unreachable(&error).hint(
+                    "join the docker group with `sudo usermod -aG docker $USER`, and log in anew",
+                ),
+                _ => unreachable(&error),
+            })?;
+            let docker = Docker::connect_with_host(&address);
+            docker.map_err(|error| unreachable(&reason(&error)))?.with_timeout(REQUEST_TIME)
+        } else {
+            transport::client(&address, REQUEST_TIME).map_err(|error| unreachable(&error))?
+        };
         let greeting = async {
-            let docker = Docker::connect_with_host(&address)?.with_timeout(REQUEST_TIME);
+            // There, the first request must have the agreed version too.
+            if is_far(&address) {
+                let docker = docker.negotiate_version().await?;
+                return docker.info().await.map(|info| (docker, info));
+            }
             futures::try_join!(docker.clone().negotiate_version(), docker.info())
         };
         let (docker, info) = timeout(GREETING_TIME, greeting)
@@ -75,8 +94,8 @@ impl fmt::Display for Engine {
 /// The error for an engine that does not share this machine's files.
 pub(crate) fn elsewhere(why: impl fmt::Display) -> Error {
     ErrorKind::Unsupported
-        .error(format!("the Docker engine must be on this machine to see the workspace, but {why}"))
-        .hint("unset DOCKER_HOST, run `docker context use default`, or use the local driver")
+        .error(format!("a Docker engine with a Unix socket must be on this machine, but {why}"))
+        .hint("give DOCKER_HOST a tcp:// or ssh:// address for it, or use the local driver")
 }
 
 /// A path as the engine takes it: in JSON, which holds only Unicode.

@@ -10,7 +10,7 @@ use rustix::{
 };
 use sandbar_api::{GuestLink, GuestSetup};
 use sandbar_confine::{Base, Host, Lease, LimitWatch, Plan, User};
-use sandbar_core::{Context, ErrorKind, Instance, Launch, OsText, Result, Sandbox};
+use sandbar_core::{Context, ErrorKind, Instance, Launch, OsText, Result, Sandbox, Workspace};
 use tokio::{net::UnixStream, sync::Mutex};
 
 use crate::{
@@ -49,7 +49,7 @@ impl Guest {
     }
 }
 
-pub(crate) async fn start(launch: &Launch) -> Result<Running> {
+pub(crate) async fn start(launch: &Launch, files: &Workspace) -> Result<Running> {
     if !launch.spec.confine {
         return Err(ErrorKind::Usage
             .error("a container is always confined")
@@ -76,16 +76,14 @@ pub(crate) async fn start(launch: &Launch) -> Result<Running> {
             None => container.create(config, image::host(docker, &plan).await?).await?,
         };
         plan.env.splice(..0, preload.map(|value| ("LD_PRELOAD".into(), value.into())));
-        Ok((id, greet(boot(&container, door).await?, launch, &plan, &container).await?))
+        Ok((id, greet(boot(&container, door).await?, launch, files, &plan, &container).await?))
     };
     match started.await {
         Ok((id, guest)) => {
             Ok(Running { container, id, keeps_files, guest, plan, lease: Some(lease).into() })
         }
         Err(error) => {
-            // The failure to start is the one to tell. The record remains if this fails too.
-            let has_files = keeps_files && container.known;
-            let _ = if has_files { container.kill().await } else { container.destroy().await };
+            container.give_up(keeps_files).await;
             caches::release(&plan, lease, &container).await;
             Err(error)
         }
@@ -114,11 +112,12 @@ async fn boot(container: &Container, door: Door) -> Result<UnixStream> {
 async fn greet(
     stream: UnixStream,
     launch: &Launch,
+    files: &Workspace,
     plan: &Plan,
     container: &Container,
 ) -> Result<Guest> {
     let pid = stream.peer_cred()?.pid().and_then(Pid::from_raw);
-    pid.map(|pid| mounts::verify(plan, &launch.workspace, pid)).transpose()?;
+    pid.map(|pid| mounts::verify(plan, files, pid)).transpose()?;
     let process = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
     let limits = pid
         .map(|pid| LimitWatch::of_process(pid.as_raw_pid().cast_unsigned(), &launch.spec.limits));

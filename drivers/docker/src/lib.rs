@@ -2,18 +2,21 @@
 //!
 //! A container carries out the same plan as a local sandbox, and its first process is the guest.
 //! The engine only starts and removes it: commands go straight to the guest over a Unix socket.
+//! An engine on another machine gets a copy of the workspace instead.
 
 mod attach;
 mod caches;
 mod config;
 mod container;
 mod engine;
+mod far;
 mod image;
 mod instance;
 mod mount_table;
 mod mounts;
 mod program;
 mod stream;
+mod transport;
 
 use std::path::Path;
 
@@ -37,7 +40,7 @@ impl Driver for DockerDriver {
 
     fn capabilities(&self) -> Capabilities {
         Capabilities {
-            in_place: true,
+            in_place: !engine::chosen_is_far(),
             programs: true,
             network: true,
             images: true,
@@ -46,8 +49,15 @@ impl Driver for DockerDriver {
         }
     }
 
+    fn leaves_machine(&self, _: &SandboxSpec) -> bool {
+        engine::chosen_is_far()
+    }
+
     async fn probe(&self, guest: &Path) -> Result<String> {
         let engine = Engine::connect(None).await?;
+        if engine::is_far(&engine.address) {
+            return far::probe(&engine).await;
+        }
         let scratch = tempfile::tempdir()?;
         let launch = trial(guest, &scratch.path().canonicalize()?)?;
         let instance = self.start(&launch).await?;
@@ -62,9 +72,10 @@ impl Driver for DockerDriver {
     }
 
     async fn start(&self, launch: &Launch) -> Result<Box<dyn Instance>> {
-        Ok(match &launch.spec.provider_id {
-            Some(container) => Box::new(attach::start(launch, container).await?),
-            None => Box::new(instance::start(launch).await?),
+        Ok(match (&launch.spec.provider_id, &launch.files) {
+            (Some(container), _) => Box::new(attach::start(launch, container).await?),
+            (None, Files::Here(files)) => Box::new(instance::start(launch, files).await?),
+            (None, Files::Away(_)) => Box::new(far::start(launch).await?),
         })
     }
 

@@ -7,8 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use bollard::{Docker, query_parameters::UploadToContainerOptions};
 use elf::{ElfStream, abi::PT_INTERP, endian::AnyEndian};
 use sandbar_core::{Context, ErrorKind, OsText, Result};
+
+use crate::engine::Answer;
 
 const GUEST: &str = "guest";
 const LOADER: &str = "loader";
@@ -40,6 +43,19 @@ impl GuestProgram {
             .map_err(|error| error.with_kind(ErrorKind::Sandbox))
     }
 
+    /// Begins an archive with its files in `directory`.
+    pub fn pack(&self, directory: &str) -> io::Result<tar::Builder<Vec<u8>>> {
+        let mut archive = tar::Builder::new(Vec::new());
+        let mut header = tar::Header::new_gnu();
+        header.set_mode(0o755);
+        for (name, source) in &self.files {
+            let file = File::open(source)?;
+            header.set_size(file.metadata()?.len());
+            archive.append_data(&mut header, format!(".{directory}/{name}"), file)?;
+        }
+        Ok(archive)
+    }
+
     /// The words that start the guest once its files are in `directory`.
     pub fn command(&self, directory: &str) -> Vec<String> {
         let mut words = Vec::new();
@@ -50,6 +66,14 @@ impl GuestProgram {
         words.extend([format!("{directory}/{GUEST}"), "__guest".to_owned()]);
         words
     }
+}
+
+/// Unpacks an archive with the guest at a container's root.
+pub(crate) async fn upload(docker: &Docker, container: &str, archive: Vec<u8>) -> Result<()> {
+    let options = UploadToContainerOptions { path: "/".into(), ..Default::default() };
+    let archive = bollard::body_full(archive.into());
+    let uploaded = docker.upload_to_container(container, Some(options), archive).await;
+    uploaded.or_cannot("copy the guest into the container")
 }
 
 fn loader_of(program: &Path) -> io::Result<Option<PathBuf>> {

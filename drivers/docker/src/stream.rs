@@ -12,9 +12,10 @@ use std::{
 use bollard::{container::LogOutput, errors::Error as DockerError};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, future};
+use sandbar_api::{GuestLink, GuestSetup};
 use sandbar_core::text;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::AsyncWrite,
     net::{UnixListener, UnixStream},
 };
 use tokio_util::io::StreamReader;
@@ -83,11 +84,16 @@ impl Complaint {
     }
 }
 
-/// A relayed process's stdin and stdout as one stream.
-pub(crate) fn relay(
+/// Greets a guest over its relayed stdin and stdout.
+pub(crate) async fn greet(
     output: Relayed,
     input: Pin<Box<dyn AsyncWrite + Send>>,
-    complaint: &Complaint,
-) -> impl AsyncRead + AsyncWrite + Send + Unpin + use<> {
-    tokio::io::join(StreamReader::new(complaint.sift(output)), input)
+    setup: &GuestSetup,
+) -> sandbar_core::Result<GuestLink> {
+    let complaint = Complaint::default();
+    let stream = tokio::io::join(StreamReader::new(complaint.sift(output)), input);
+    GuestLink::open(stream, setup).await.map_err(|error| match complaint.text() {
+        Some(said) => error.kind.error(format!("{error}: {said}")),
+        None => error,
+    })
 }
