@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    net::TcpListener,
     os::unix::{
         fs::{PermissionsExt, symlink},
         net::UnixListener,
@@ -18,7 +17,6 @@ use crate::harness::{Cases, Ran, Run, World, process_exists, wait_until};
 pub fn cases() -> Cases {
     crate::cases![
         an_engine_that_is_down_is_named,
-        an_engine_on_another_machine_is_refused,
         an_engine_that_cannot_see_this_machines_files_is_refused,
         a_sandbox_comes_back_after_an_engine_restart,
         a_sandbox_runs_on_and_stops_while_the_engine_is_away,
@@ -56,12 +54,6 @@ fn a_socket_that_the_user_may_not_open_names_the_group(world: &World) {
     // Root gets past the mode, and finds that nothing listens.
     let fix = if world.user.0 == 0 { "start Docker" } else { "join the docker group" };
     touch_on(world, &format!("unix://{}", socket.display())).says(fix);
-}
-
-fn an_engine_on_another_machine_is_refused(world: &World) {
-    let server = TcpListener::bind("127.0.0.1:0").unwrap();
-    touch_on(world, &format!("tcp://{}", server.local_addr().unwrap()))
-        .says("must be on this machine");
 }
 
 fn an_engine_that_cannot_see_this_machines_files_is_refused(world: &World) {

@@ -2,6 +2,7 @@
 
 mod attach;
 mod engine;
+mod far;
 mod fixtures;
 mod images;
 mod leaks;
@@ -12,6 +13,6 @@ use crate::harness::Case;
 
 pub fn cases() -> Vec<Case> {
     let all = engine::cases().and(leaks::cases());
-    let with_images = images::cases().and(pull::cases()).and(attach::cases());
+    let with_images = images::cases().and(pull::cases()).and(attach::cases()).and(far::cases());
     all.and(with_images).on(&["docker"]).needing(&["docker", "busybox"]).0
 }

@@ -178,7 +178,8 @@ impl Registry {
         records.pop().ok_or_else(|| unknown(wanted))
     }
 
-    pub(crate) fn directory(&self, id: &SandboxId) -> PathBuf {
+    /// A sandbox's own directory.
+    pub fn directory(&self, id: &SandboxId) -> PathBuf {
         self.sandboxes.join(id.as_str())
     }
 

@@ -37,7 +37,8 @@ pub fn timeline(
 
 /// The directories that a sandbox has mounted, as a tree. `directory` is the sandbox's own.
 pub(crate) fn tree_of(record: &Record, files: &Workspace, directory: &Path) -> Box<dyn Tree> {
-    Box::new(Directory::new(files, &record.upkeep.skip, directory.join("stat-cache")))
+    let tree = Directory::new(files, &record.upkeep.skip, directory.join("stat-cache"));
+    Box::new(tree.seen_at(record.inside()))
 }
 
 /// The user's checkpoint store.

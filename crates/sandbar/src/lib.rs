@@ -26,6 +26,7 @@ use sandbar_keeper::{
     detached::{self, Order},
     socket, workspace,
 };
+pub use sandbar_remote::Remote;
 pub use shortcuts::main;
 
 /// How often to look again at a sandbox that another process is starting or stopping.
@@ -39,7 +40,7 @@ pub fn drivers() -> Vec<Arc<dyn Driver>> {
         Arc::new(sandbar_local::Local),
         Arc::new(sandbar_docker::DockerDriver),
         Arc::new(sandbar_memory::Memory),
-        Arc::new(sandbar_remote::Remote),
+        Arc::new(Remote::default()),
     ]
 }
 
@@ -88,6 +89,11 @@ impl Sandbar {
     /// Where things are stored.
     pub fn home(&self) -> &Home {
         &self.site.home
+    }
+
+    /// A sandbox's own directory, which goes when the sandbox does. Its commands cannot see it.
+    pub fn directory(&self, id: &SandboxId) -> PathBuf {
+        self.registry.directory(id)
     }
 
     /// The workspace that holds a directory.

@@ -58,6 +58,7 @@ impl Server {
         raise_descriptor_limit();
         let (policy, metrics) = (Arc::new(policy), Metrics::new());
         let table = Table::load(sandbar, policy.clone()).await?;
+        Links::sweep(&table).await?;
         Ok(Self {
             token,
             policy,

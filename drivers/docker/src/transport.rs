@@ -22,6 +22,7 @@ use tokio_rustls::{
     TlsConnector,
     rustls::{
         ClientConfig, RootCertStore,
+        crypto::aws_lc_rs,
         pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
     },
 };
@@ -193,7 +194,11 @@ fn tls(directory: &Path) -> io::Result<TlsConnector> {
     };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(read("ca.pem")?);
-    let config = ClientConfig::builder().with_root_certificates(roots);
+    let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+    let config = config
+        .with_safe_default_protocol_versions()
+        .map_err(io::Error::other)?
+        .with_root_certificates(roots);
     let config = if directory.join("cert.pem").exists() {
         let key = PrivateKeyDer::from_pem_file(directory.join("key.pem"));
         let key = key.map_err(|cause| unreadable("key.pem", cause))?;

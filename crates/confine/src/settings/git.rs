@@ -149,7 +149,7 @@ fn resolve(draft: &Draft) -> File {
 
 /// The directory that `includeIf "gitdir:…"` is matched against. It is only ever compared.
 fn git_dir(draft: &Draft) -> PathBuf {
-    let root = &draft.launch.workspace.root;
+    let root = &draft.launch.origin;
     let pointer = read_small(&root.join(".git"));
     let linked = pointer.as_ref().and_then(|text| text.strip_prefix("gitdir: "));
     crate::host::tidy(&root.join(linked.map_or(".git", str::trim_end)))

@@ -117,6 +117,11 @@ impl InUse {
         })
     }
 
+    /// Waits until the sandbox has stopped, or the table has let go of it.
+    pub async fn stopped(&self) {
+        self.0.over.run_until_cancelled(self.0.ended()).await;
+    }
+
     pub fn stdins(&self) -> &Stdins {
         &self.0.stdins
     }
