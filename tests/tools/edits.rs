@@ -10,18 +10,21 @@ use crate::{
 };
 
 pub fn cases() -> Cases {
-    cases![the_models_own_commands_are_not_taken_for_the_user]
-        .everywhere()
-        .and(cases![a_change_by_the_user_is_not_overwritten])
-        .caller_only()
-        .and(
-            cases![
-                a_change_by_the_user_is_not_hidden_by_the_models_own,
-                a_change_by_the_user_is_not_taken_for_a_jobs,
-                an_edit_is_shown_as_a_diff_before_and_after,
-            ]
-            .once(),
-        )
+    cases![
+        the_models_own_commands_are_not_taken_for_the_user,
+        a_file_of_any_length_replaces_any_other
+    ]
+    .everywhere()
+    .and(cases![a_change_by_the_user_is_not_overwritten])
+    .caller_only()
+    .and(
+        cases![
+            a_change_by_the_user_is_not_hidden_by_the_models_own,
+            a_change_by_the_user_is_not_taken_for_a_jobs,
+            an_edit_is_shown_as_a_diff_before_and_after,
+        ]
+        .once(),
+    )
 }
 
 const UNSEEN: &str = "has changed since you read it";
@@ -125,4 +128,13 @@ fn an_edit_is_shown_as_a_diff_before_and_after(world: &World) {
     session.preview("write_file", write("previewed", "model"));
     world.write("previewed", "changed while the question was open");
     assert_has(&session.refused("write_file", write("previewed", "model")), UNSEEN);
+}
+
+fn a_file_of_any_length_replaces_any_other(world: &World) {
+    let session = Session::new(world);
+    for length in [1 << 20, 128 << 10, 5, 0, (128 << 10) + 1] {
+        // Each write reads the one before, and would be refused if that had not come back whole.
+        session.ok("write_file", write("file", &"x".repeat(length)));
+        assert_eq!(session.sh("wc -c < file"), format!("{length}\n[exit 0]"));
+    }
 }

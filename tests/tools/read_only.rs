@@ -21,7 +21,13 @@ pub fn cases() -> Cases {
             git_reads_a_linked_worktree_and_cannot_change_its_repository,
         ])
         .and(cases![no_system_call_changes_the_workspace].needing(&["python3"]))
-        .and(cases![other_actions_write_while_a_read_only_one_runs].caller_only())
+        .and(
+            cases![
+                other_actions_write_while_a_read_only_one_runs,
+                what_the_user_changes_meanwhile_is_no_step
+            ]
+            .caller_only(),
+        )
 }
 
 fn read_only(world: &World) -> Session {
@@ -105,6 +111,7 @@ fn no_program_changes_the_workspace(world: &World) {
             "exec 3< canary; echo x > /dev/fd/3", "exec 3< canary; echo x > /proc/$$/fd/3",
             "exec 3< canary; chmod 600 /proc/$$/fd/3", "echo x > /proc/self/cwd/canary",
             "mv $(dirname $PWD) /tmp/moved", "setsid -w sh -c 'rm canary'",
+            "kill -9 $PPID; chmod 600 canary",
         ] {
             let told = session.sh(attempt);
             assert!(!told.contains("[exit 0]") && !told.contains("[exit 127]"), "{attempt}: {told}");
@@ -169,4 +176,14 @@ fn other_actions_write_while_a_read_only_one_runs(world: &World) {
     world.sh_in(session.sandbox.record.id.as_str(), "touch other").ok();
     assert_has(&session.ok("job", json!({"id": 1, "action": "wait"})), "Read-only file system");
     assert!(world.exists("other"));
+}
+
+fn what_the_user_changes_meanwhile_is_no_step(world: &World) {
+    let session = read_only(world);
+    let script = "until [ -e users ]; do sleep 0.01; done";
+    session.ok("shell", json!({"command": script, "background": true}));
+    world.write("users", "own");
+    assert_eq!(session.ok("job", json!({"id": 1, "action": "wait"})), "[exit 0]");
+    world.run("undo").exits(1);
+    assert!(world.exists("users"));
 }

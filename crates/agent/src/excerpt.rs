@@ -34,6 +34,17 @@ impl Excerpt {
         self.tail.clear();
     }
 
+    /// Cuts the text of a longer excerpt further, and counts what that had `left_out` too.
+    pub fn shorten(text: &str, left_out: u64, limit: usize) -> String {
+        let mut excerpt = Self::new(limit);
+        excerpt.push(text.as_bytes());
+        Self { left_out: excerpt.left_out + left_out, ..excerpt }.text()
+    }
+
+    pub fn left_out(&self) -> u64 {
+        self.left_out
+    }
+
     pub fn is_cut(&self) -> bool {
         self.left_out > 0
     }

@@ -2,15 +2,19 @@
 
 use std::{
     fs::File,
-    io,
+    io::{self, Read, Seek, Write},
     path::{Path, PathBuf},
 };
 
+use futures::{StreamExt, TryStreamExt, stream};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use sandbar_api::{archive, tunnel};
-use sandbar_core::{Action, ByteStream, Context, OsText, Result, Written};
+use sandbar_core::{Action, ByteStream, Context, OsText, Result, Written, byte_stream};
 
 use crate::read_only::Fence;
+
+/// Up to this many bytes take less time on the guest's own thread than handing them to another.
+const SMALL: u64 = 128 << 10;
 
 /// A relative path starts from the workspace, or with `~` from the sandbox's home.
 pub fn resolve(workspace: &Path, path: &Path) -> PathBuf {
@@ -19,9 +23,14 @@ pub fn resolve(workspace: &Path, path: &Path) -> PathBuf {
 }
 
 pub fn read(workspace: &Path, path: &Path) -> Result<ByteStream> {
-    let file = open(&resolve(workspace, path), OFlags::RDONLY, Mode::empty())
-        .context(|| format!("cannot read {}", OsText::from(path)))?;
-    Ok(tunnel::stream_of(tokio::fs::File::from_std(file)))
+    let read = || {
+        let file = open(&resolve(workspace, path), OFlags::RDONLY, Mode::empty())?;
+        let mut first = Vec::with_capacity(file.metadata()?.len().min(SMALL) as usize + 1);
+        let is_all = (&file).take(SMALL).read_to_end(&mut first)? < SMALL as usize;
+        let rest = (!is_all).then(|| tunnel::stream_of(tokio::fs::File::from_std(file)));
+        io::Result::Ok(byte_stream(first).chain(stream::iter(rest).flatten()).boxed())
+    };
+    read().context(|| format!("cannot read {}", OsText::from(path)))
 }
 
 /// Writes in place, so that links, hard links and the mode all stay.
@@ -39,11 +48,26 @@ pub async fn write(
             std::fs::create_dir_all(whole.parent().unwrap_or(workspace))?;
             open(&whole, OFlags::WRONLY | OFlags::CREATE, Mode::from_raw_mode(0o666))?
         };
-        file.set_len(0)?;
-        tunnel::pour(content, tokio::fs::File::from_std(file)).await
+        let filled = fill(&file, content).await;
+        // Cut last: ext4 sends a file to the disk at once if it was emptied and written again.
+        file.set_len((&file).stream_position()?)?;
+        filled
     };
     write.await.context(|| format!("cannot write {}", OsText::from(path)))?;
     Ok(written(workspace, whole))
+}
+
+async fn fill(mut file: &File, mut content: ByteStream) -> Result<()> {
+    let mut length = 0;
+    while let Some(piece) = content.try_next().await? {
+        length += piece.len() as u64;
+        if length > SMALL {
+            let rest = byte_stream(piece).chain(content).boxed();
+            return tunnel::pour(rest, tokio::fs::File::from_std(file.try_clone()?)).await;
+        }
+        file.write_all(&piece)?;
+    }
+    Ok(())
 }
 
 pub async fn unpack(

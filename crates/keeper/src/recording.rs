@@ -130,11 +130,15 @@ impl Recording {
             self.watch().await;
         }
         let early = self.early.lock().take_if(|(id, _)| *id == action.id);
-        let (this, action) = (self.clone(), action.clone());
+        let (this, read_only, action) = (self.clone(), action.read_only, action.clone());
         let open = match early {
             Some((_, open)) => open,
             None => blocking(move || this.open_if_safe(&action, alone)).await?,
         };
+        // Whatever changes while it runs is somebody else's work, and must not be undone as its own.
+        if read_only {
+            return blocking(move || open.finish_paths(&[])).await.map(|_| Open::default());
+        }
         Ok(Open(Some(Arc::new((self.clone(), open)))))
     }
 

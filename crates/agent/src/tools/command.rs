@@ -91,15 +91,13 @@ impl<'a> Heard<'a> {
     /// The start and the end of the output. If that is not all, the rest is saved in the sandbox.
     pub async fn into_answer(mut self, tools: &Toolbox, context: &Context<'_>) -> Answer {
         self.show(self.unshown.len());
-        let (is_whole, text) = (!self.excerpt.is_cut(), self.excerpt.text());
+        let (left_out, text) = (self.excerpt.left_out(), self.excerpt.text());
         let mut answer = Answer { notes: self.notes, ..Answer::default() };
         if text.len() <= MAX_OUTPUT {
             return Answer { output: text, ..answer };
         }
-        let mut short = Excerpt::new(MAX_OUTPUT);
-        short.push(text.as_bytes());
-        answer.output = short.text();
-        let (lines, part) = (text.lines().count(), if is_whole { "all" } else { "more" });
+        answer.output = Excerpt::shorten(&text, left_out, MAX_OUTPUT);
+        let (lines, part) = (text.lines().count(), if left_out == 0 { "all" } else { "more" });
         answer.advice.push(match tools.save(context, text + "\n").await {
             Ok(path) => {
                 format!("{part} of the output is in {path}, {lines} lines: search or read it")

@@ -72,7 +72,7 @@ impl Tool for Shell {
                 .advice
                 .push(format!("it had {seconds} s: give a longer `timeout`, or set `background`"));
         }
-        if action.read_only && answer.ending != Some(Ending::Code(0)) {
+        if action.read_only && ["Read-only", "denied"].iter().any(|it| answer.output.contains(it)) {
             answer
                 .advice
                 .push("in this mode only /tmp and ~ are writable, not the workspace".into());
