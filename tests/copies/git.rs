@@ -71,7 +71,10 @@ fn nothing_that_git_would_run_comes_back(world: &World) {
     assert_eq!((world.read(".git/config"), world.read("work")), (settings, "work\n".into()));
     world.host("! grep -rl evil . >&2; test ! -e .git/rebase-merge");
     world.host(&format!("{SOUND}; git -C new log --format=%s")).prints("inner\n");
+    copy.step("echo evil > .git/hooks/pre-push");
     assert!(!copy.has_unapplied());
+    copy.ask("apply").ok().says("pre-push");
+    copy.ask("apply").ok().quietly();
 }
 
 fn a_look_with_git_is_no_work_to_apply(world: &World) {

@@ -1,6 +1,7 @@
 //! Copy workspaces: forks, and applying their work.
 
 mod apply;
+mod away;
 mod forks;
 mod git;
 mod upkeep;
@@ -10,7 +11,7 @@ use std::ops::Deref;
 use crate::harness::{Case, Ran, Run, World};
 
 pub fn cases() -> Vec<Case> {
-    let lists = [apply::cases(), forks::cases(), git::cases(), upkeep::cases()];
+    let lists = [apply::cases(), away::cases(), forks::cases(), git::cases(), upkeep::cases()];
     lists.into_iter().flat_map(|list| list.0).collect()
 }
 

@@ -59,7 +59,7 @@ impl Site {
             remote_driver: fork.remote_driver.clone().or(old.remote_driver.clone()),
             from: fork.from.clone(),
             fork_of: Some(source.id.clone()),
-            // Its files may name the path that they were made at.
+            // One with a project gets the path that suits its new place.
             workspace_at: old.workspace_at.clone().filter(|_| old.empty),
             // Two sandboxes cannot have one port.
             network: Network { publish: Vec::new(), ..old.network.clone() },

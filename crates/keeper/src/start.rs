@@ -103,9 +103,8 @@ impl Start<'_> {
                 }
                 None => None,
             };
-            files
-                .git_dir
-                .take_if(|it| record.workspace.git_dir.is_none() || !it.as_path().exists());
+            // The source may have been a plain repository.
+            files.git_dir.take_if(|git_dir| !git_dir.as_path().exists());
             let instance = site.launch(record, claim, Files::Here(files), Vec::new(), reporter);
             return Ok((instance.await?, recording));
         }

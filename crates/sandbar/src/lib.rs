@@ -4,17 +4,17 @@ mod copies;
 mod handle;
 mod roles;
 mod shortcuts;
+mod stopping;
 
 use std::{
     future::pending,
     path::{Path, PathBuf},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 pub use handle::Handle;
 pub use roles::play_role;
-use rustix::process::{Signal, kill_process};
 pub use sandbar_api::archive;
 pub use sandbar_checkpoint::{Budget, Store};
 pub use sandbar_core::*;
@@ -31,8 +31,6 @@ pub use shortcuts::main;
 
 /// How often to look again at a sandbox that another process is starting or stopping.
 const POLL: Duration = Duration::from_millis(5);
-/// How long a keeper has to stop before it is killed. The next command finishes what was open.
-const STOP_PATIENCE: Duration = Duration::from_secs(30);
 
 /// The drivers that come with Sandbar. The first is the default.
 pub fn drivers() -> Vec<Arc<dyn Driver>> {
@@ -247,37 +245,6 @@ impl Sandbar {
         }
     }
 
-    /// Ends a sandbox's processes, and keeps its home and files. It works on a keeper of any version.
-    pub async fn stop(&self, record: &Record) -> Result<()> {
-        match self.claim(record).await {
-            Err(error) if error.kind == ErrorKind::NotFound => Ok(()),
-            claimed => claimed.map(drop),
-        }
-    }
-
-    /// Stops a sandbox and removes it. With `force`, even if it has work that is not yet applied,
-    /// or its driver cannot remove its own part.
-    pub async fn remove(&self, record: &Record, force: bool) -> Result<()> {
-        if !force {
-            self.refuse_to_lose_work(record).await?;
-        }
-        let claim = match self.claim(record).await {
-            Err(error) if error.kind == ErrorKind::NotFound => return Ok(()),
-            claim => claim?,
-        };
-        if force {
-            return self.site.abandon(record, claim).await;
-        }
-        // Stopping it has recorded what its last commands wrote.
-        self.refuse_to_lose_work(record).await?;
-        self.site.destroy(record, claim).await
-    }
-
-    /// Removes the stopped sandboxes that have no name and no work to apply.
-    pub async fn prune(&self) -> Result<Vec<SandboxId>> {
-        self.site.prune(false).await
-    }
-
     /// Starts a process that collects garbage, if that is due. Each start of a sandbox does this too.
     pub fn tidy_if_due(&self) {
         self.site.tidy_if_due();
@@ -290,36 +257,5 @@ impl Sandbar {
             findings.push((driver.name(), driver.probe(&self.site.program).await));
         }
         findings
-    }
-
-    /// Takes a sandbox from its keeper: by asking, then by SIGTERM, and at last by force.
-    async fn claim(&self, record: &Record) -> Result<Claim> {
-        let (id, since, mut is_signalled) = (&record.id, Instant::now(), false);
-        loop {
-            if let Some(claim) = self.registry.claim(&record.workspace.id, id)? {
-                return Ok(claim);
-            }
-            let ask = async { Some(self.connect(id).await.ok()??.stop().await) };
-            let asked = tokio::time::timeout(STOP_PATIENCE.saturating_sub(since.elapsed()), ask);
-            if let Ok(Some(Ok(()))) = asked.await {
-                continue;
-            }
-            let is_late = since.elapsed() > STOP_PATIENCE;
-            // A holder with no socket may only be looking, or be nearly done.
-            if (is_late || (!is_signalled && since.elapsed() > POLL * 100))
-                && let Some(keeper) = self.registry.holder(id)
-            {
-                // A server has other sandboxes to keep.
-                if !record.upkeep.served || detached::is_keeper(keeper) {
-                    let _ = kill_process(keeper, if is_late { Signal::KILL } else { Signal::TERM });
-                } else if is_late {
-                    return Err(ErrorKind::Conflict
-                        .error(format!("a server holds {id}, and does not let go of it"))
-                        .hint(format!("try again, or stop it: kill {}", keeper.as_raw_nonzero())));
-                }
-                is_signalled = true;
-            }
-            tokio::time::sleep(POLL).await;
-        }
     }
 }

@@ -43,8 +43,9 @@ impl Recorder {
         let base = copy.base_in(&self.archive)?;
         let head = copy.ledger().head().map_or(base, |head| head.after);
         let Work { state, notes, .. } = copy.work(base, head)?;
-        if state == base {
-            return self.carry_out(Plan { notes, ..Plan::at(base) }, base, None, &[]);
+        // What was left out gets an entry too, so that the user hears of it only once.
+        if state == base && notes.is_empty() {
+            return self.carry_out(Plan::at(base), base, None, &[]);
         }
         copy.flush()?;
         if !options.force && !options.dry_run {
@@ -59,7 +60,8 @@ impl Recorder {
             from = worktree::relink(objects, from, present)?;
             to = worktree::relink(objects, to, present)?;
         }
-        let shift = Shift { from, to, labels: ["as it was copied".into(), id.to_string()] };
+        let labels = ["as it was copied".into(), id.to_string()];
+        let shift = Shift { from, to, labels, is_new: true };
         let mut plan = Plan { notes, ..Plan::at(present) };
         Merge::run(&mut plan, objects, &shift, &scope)?;
         if !plan.conflicts.is_empty() && !merge {

@@ -20,7 +20,8 @@ impl Store {
             let Some(head) = copy.ledger().head().map(|head| head.after) else { return Ok(false) };
             let base = copy.base()?;
             let work = copy.work(base, head)?;
-            Ok(Summary::of(&copy.objects, work.base, work.state, 0)?.significant)
+            let has_large_file = head.uncaptured > base.uncaptured;
+            Ok(has_large_file || Summary::of(&copy.objects, work.base, work.state, 0)?.significant)
         })
     }
 }

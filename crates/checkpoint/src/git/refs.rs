@@ -46,11 +46,12 @@ pub fn unpack(packed: &[u8], names: &[&[u8]]) -> Vec<u8> {
     kept.flatten().copied().collect()
 }
 
-/// A log without the lines that `from` has over `to`, and with those that it lacks.
-pub fn merge_log(from: &[u8], to: &[u8], ours: &[u8]) -> Vec<u8> {
+/// A log without the lines that `from` has over `to`, and with those that it lacks. Unless
+/// those `are_new`, they come back to where they were.
+pub fn merge_log(from: &[u8], to: &[u8], ours: &[u8], are_new: bool) -> Vec<u8> {
     let [in_from, in_to, in_ours] = [from, to, ours].map(|log| lines(log).collect::<HashSet<_>>());
     let kept = lines(ours).filter(|line| in_to.contains(line) || !in_from.contains(line));
-    let (old, since): (Vec<_>, Vec<_>) = kept.partition(|line| in_from.contains(line));
+    let (old, since): (Vec<_>, Vec<_>) = kept.partition(|line| are_new || in_from.contains(line));
     let back = lines(to).filter(|line| !in_from.contains(line) && !in_ours.contains(line));
     old.into_iter().chain(back).chain(since).flatten().copied().collect()
 }

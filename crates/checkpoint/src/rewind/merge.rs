@@ -25,7 +25,7 @@ pub struct Merge<'a> {
     /// The git directories whose refs or index change, with the changes to their refs' files.
     pub repositories: BTreeMap<TreePath, Vec<Delta>>,
     pub siblings: Siblings<'a>,
-    labels: &'a [String; 2],
+    pub shift: &'a Shift,
 }
 
 /// A change to be merged, and what conflict markers call its two ends.
@@ -33,13 +33,15 @@ pub struct Shift {
     pub from: Directory,
     pub to: Directory,
     pub labels: [String; 2],
+    /// Whether it brings new work, and does not go back to how things were.
+    pub is_new: bool,
 }
 
 impl Shift {
     /// The change that takes back what `entry` did between two states.
     pub fn reversing(entry: &Stored, before: Directory, after: Directory) -> Self {
         let labels = ["after", "before"].map(|end| format!("{end} {}", entry.id));
-        Self { from: after, to: before, labels }
+        Self { from: after, to: before, labels, is_new: false }
     }
 }
 
@@ -47,21 +49,13 @@ impl<'a> Merge<'a> {
     pub fn run(
         plan: &'a mut Plan,
         objects: &'a Objects,
-        &Shift { from, to, ref labels }: &'a Shift,
+        shift: &'a Shift,
         scope: &Scope,
     ) -> Result<()> {
-        let draft = Draft::new(objects, plan.state);
+        let (from, to, draft) = (shift.from, shift.to, Draft::new(objects, plan.state));
         let siblings = Siblings::new(objects, plan.state, from, to);
-        let mut merge = Self {
-            plan,
-            objects,
-            from,
-            to,
-            draft,
-            repositories: BTreeMap::new(),
-            siblings,
-            labels,
-        };
+        let mut merge =
+            Self { plan, objects, from, to, draft, repositories: BTreeMap::new(), siblings, shift };
         let mut passed: Option<TreePath> = None;
         for delta in compare(objects, from, to, scope) {
             let delta = delta?;
@@ -143,7 +137,7 @@ impl<'a> Merge<'a> {
             return Ok(None);
         }
         let mut merge = TextMerge::from_lines(&texts[0][..], &texts[1][..], &texts[2][..]);
-        merge.labels(&self.labels[0], "now", &self.labels[1]);
+        merge.labels(&self.shift.labels[0], "now", &self.shift.labels[1]);
         let mut merged = Vec::new();
         merge.to_writer(&mut merged)?;
         Ok(Some((File::of(self.objects, mode, &merged)?, !merge.is_conflicted())))

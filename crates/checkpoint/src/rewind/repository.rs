@@ -58,7 +58,7 @@ impl Merge<'_> {
                 let [from, to, ours] =
                     self.states().map(|state| state.read(self.objects, &delta.path));
                 let [from, to, ours] = [from?, to?, ours?].map(Option::unwrap_or_default);
-                let log = refs::merge_log(&from, &to, &ours);
+                let log = refs::merge_log(&from, &to, &ours, self.shift.is_new);
                 self.write(delta.path, (!log.is_empty() || delta.new.is_some()).then_some(&log))?;
             }
             _ => {}

@@ -143,6 +143,12 @@ pub fn title(entry: &Entry, width: usize) -> String {
     format!("{DIM}{kind}{DIM:#} {label}").trim_end().to_owned()
 }
 
+/// Whether an entry is not about changes to files, as a checkpoint or the start of a copy is not.
+fn is_told_by_label(entry: &Entry) -> bool {
+    let is_blank = !entry.git && entry.changes == ChangeCounts::default();
+    entry.kind == EntryKind::Manual || (entry.kind == EntryKind::Outside && is_blank)
+}
+
 fn write_brief(page: &mut Page, entry: &Entry) -> Result<()> {
     let failure = entry.ending.filter(|ending| *ending != Ending::Code(0));
     let failure = failure.map(|ending| format!("  {RED}{ending}{RED:#}")).unwrap_or_default();
@@ -157,7 +163,7 @@ fn write_brief(page: &mut Page, entry: &Entry) -> Result<()> {
     let title = title(entry, page.width.saturating_sub(taken + 10).max(20));
     let (id, ago) = (&entry.id, time::ago(entry.time));
     page.line(format!("{YELLOW}{id}{YELLOW:#}  {DIM}{ago:10}{DIM:#}  {title}{failure}{flags}"))?;
-    if entry.kind == EntryKind::Manual {
+    if is_told_by_label(entry) {
         return Ok(());
     }
     let files = changes::brief(&entry.files, entry.changes, entry.git, FILES);
@@ -178,7 +184,7 @@ async fn write_whole(
         entry.id
     ))?;
     let has_no_file =
-        entry.kind != EntryKind::Manual && !entry.git && entry.changes == ChangeCounts::default();
+        !is_told_by_label(entry) && !entry.git && entry.changes == ChangeCounts::default();
     let facts = [
         ("time", Some(format!("{} ({})", time::exact(entry.time), time::ago(entry.time)))),
         ("sandbox", entry.sandbox.as_ref().map(ToString::to_string)),

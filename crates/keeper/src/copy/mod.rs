@@ -23,7 +23,8 @@ pub fn timeline(data: &Path, id: &SandboxId, reporter: Reporter) -> Result<Timel
 /// Where a copy on this machine is, given its sandbox's directory.
 pub(crate) fn directories(record: &Record, directory: &Path) -> Workspace {
     let (id, copy) = (record.workspace.id.clone(), directory.join("copy"));
-    Workspace { id, root: copy.join("files"), git_dir: Some(copy.join("git").into()) }
+    let git_dir = record.workspace.git_dir.as_ref().map(|_| copy.join("git").into());
+    Workspace { id, root: copy.join("files"), git_dir }
 }
 
 /// The timeline of a copy that is about to start, which the first time is made from its source.
@@ -49,7 +50,7 @@ pub(crate) async fn prepare(site: &Site, record: &Record, reporter: Reporter) ->
             _ => Some(of_workspace(&data, &record, reporter)?),
         };
         let packing = Packing {
-            one_root: record.place != Place::Copy,
+            one_root: record.place != Place::Copy || record.workspace.git_dir.is_none(),
             leaves: (record.place == Place::Elsewhere)
                 .then(|| portable::global_ignores(&record.workspace.root)),
             portable: portable::config,

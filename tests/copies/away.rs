@@ -1,0 +1,117 @@
+//! Copies that a driver holds, and what may go to another machine.
+
+use super::{Twin, git::SOUND, repository};
+use crate::{
+    cases,
+    harness::{Cases, World},
+};
+
+pub fn cases() -> Cases {
+    let leaving = cases![
+        ignored_files_and_credentials_stay_on_this_machine,
+        apply_never_touches_what_was_not_sent,
+        a_fork_leaves_behind_what_either_side_ignores,
+        a_linked_worktree_travels_as_a_plain_repository,
+    ];
+    let moving = cases![a_task_moves_through_every_driver];
+    leaving.on(&["remote"]).and(moving.on(&["remote-docker"])).caller_only().needing(&["git"])
+}
+
+/// Fails if any file on the server holds this.
+fn assert_not_sent(world: &World, text: &str) {
+    let (server, _) = world.remote.as_ref().unwrap();
+    world.host(&format!("cd {}; grep -rq three .; ! grep -rl {text} . >&2", server.home.display()));
+}
+
+fn ignored_files_and_credentials_stay_on_this_machine(world: &World) {
+    repository(world);
+    world.write(world.home.join(".config/git/ignore"), "*.key\n");
+    world.host(
+        "echo secret > deploy.key; echo secret > local; echo local >> .git/info/exclude
+         mkdir node_modules/kept; echo tracked > node_modules/kept/a; git add -f node_modules/kept
+         git init -q ../library; git -C ../library commit -qm library --allow-empty
+         git -c protocol.file.allow=always submodule add -q ../library; git commit -qm second
+         git init -q nested; git init -q --bare bare; echo 'curl -u secret' > .git/hooks/pre-push
+         GIT_REFLOG_ACTION='pull https://secret@example.com' git commit -qm third --allow-empty
+         for repository in . library nested bare; do
+             git -C $repository remote add up https://me:secret@example.com/a.git
+             git -C $repository config http.extraHeader 'Authorization: secret'
+             git -C $repository config credential.helper '!echo password=secret'
+         done",
+    );
+    let copy = Twin::of(world);
+    let script = "pwd; ls node_modules; git remote get-url up; git -C library log --format=%s";
+    copy.step(&format!("{SOUND}; {script}; git status -s"))
+        .prints("/workspace\nkept\nhttps://example.com/a.git\nlibrary\n?? bare/\n?? nested/\n");
+    assert_not_sent(world, "secret");
+    assert!(!copy.has_unapplied());
+}
+
+fn apply_never_touches_what_was_not_sent(world: &World) {
+    repository(world);
+    world.write("old/.env", "KEY=old\n");
+    world.host("git remote add up https://me:secret@example.com/a.git; touch old/a");
+    let settings = world.read(".git/config");
+    let copy = Twin::of(world);
+    copy.step(
+        "echo KEY=other > .env; mkdir -p node_modules/right new/node_modules; rm -r old
+         touch node_modules/right/a new/node_modules/a; echo six >> notes; git commit -qam second",
+    );
+    copy.ask("apply").ok().says("left out .env, node_modules");
+    assert_eq!(world.read(".env") + &world.read("old/.env"), "KEY=secret\nKEY=old\n");
+    assert!(!world.exists("node_modules/right") && world.exists("new/node_modules/a"));
+    assert!(!world.exists("old/a") && world.read(".git/config") == settings);
+    world.host(&format!("{SOUND}; git status -s; git log --format=%s")).prints("second\nfirst\n");
+    world.host("git reflog --format=%gs").prints("commit: second\ncommit (initial): first\n");
+
+    copy.step("rm -r .env node_modules");
+    assert!(!copy.has_unapplied());
+    copy.ask("apply").ok();
+    assert!(world.exists(".env") && world.exists("node_modules/left/index.js"));
+}
+
+fn a_fork_leaves_behind_what_either_side_ignores(world: &World) {
+    repository(world);
+    world.write("draft", "mine\n");
+    let here = Twin { world, id: world.create("--sandbox-driver local --copy") };
+    here.step("echo draft > .gitignore");
+    let there = here.fork("--sandbox-driver remote");
+    there.step("ls -A").prints(".git\n.gitignore\nnotes\n");
+    assert_not_sent(world, "secret");
+    there.ask("apply").ok();
+    assert_eq!(world.read(".gitignore") + &world.read("draft"), "draft\nmine\n");
+    assert!(world.exists(".env"));
+}
+
+fn a_linked_worktree_travels_as_a_plain_repository(world: &World) {
+    repository(world);
+    world.host("git worktree add -q ../side -b side; cd ../side; touch staged; git add staged");
+    let copy = Twin { world, id: world.create("-C ../side") };
+    copy.step("test -d .git; git status -sb; git worktree list | wc -l")
+        .prints("## side\nA  staged\n1\n");
+    copy.step("echo six >> notes; git commit -qam second; git switch -qc other");
+    world.host("touch mine; git add mine; git commit -qm mine");
+    copy.ask("apply").ok();
+    let state = format!("{SOUND}; git log --format=%s; git status -sb");
+    world.host(&format!("cd ../side; test -f .git; {state}")).prints("second\nfirst\n## other\n");
+    world.host(&state).prints("mine\nfirst\n## main\n");
+    world.run("-C ../side undo").ok();
+    world.host(&format!("cd ../side; {state}")).prints("first\n## side\nA  staged\n");
+}
+
+fn a_task_moves_through_every_driver(world: &World) {
+    repository(world);
+    let mut copy = Twin { world, id: world.create("--sandbox-driver local --copy") };
+    copy.step("echo local > trail");
+    for driver in ["memory", "docker", "remote", "memory", "local"] {
+        copy.stop();
+        copy = copy.fork(&format!("--sandbox-driver {driver}"));
+        copy.step(&format!("echo {driver} >> trail"));
+    }
+    copy.step("git add trail; git commit -qm trail");
+    assert!(!world.exists("trail"));
+    copy.ask("apply").ok();
+    assert_eq!(world.read("trail"), "local\nmemory\ndocker\nremote\nmemory\nlocal\n");
+    world.host(&format!("{SOUND}; git status -s; git log --format=%s")).prints("trail\nfirst\n");
+    assert!(world.exists(".env"));
+}
