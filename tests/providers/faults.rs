@@ -65,7 +65,7 @@ fn a_passing_failure_is_retried_in_plain_sight(world: &World) {
                 let mut talk = Talk::new(world, &spec);
                 assert_eq!(commands(&talk.step().unwrap()), ["a"]);
                 assert_eq!((&*talk.shown, server.heard().len()), ("Working.", 2));
-                assert!(talk.retries[0].contains(reason), "{place:?}: {:?}", talk.retries);
+                assert!(talk.notices[0].contains(reason), "{place:?}: {:?}", talk.notices);
             });
         }
     });
@@ -82,6 +82,6 @@ fn retries_are_bounded_and_the_conversation_can_go_on(world: &World) {
             "{error}"
         );
         assert_eq!(talk.step().unwrap_err().hint.unwrap(), "try again in 86400 s");
-        assert_eq!((talk.retries.len(), &*talk.step().unwrap().text), (4, "At last."));
+        assert_eq!((talk.notices.len(), &*talk.step().unwrap().text), (4, "At last."));
     }
 }

@@ -115,7 +115,7 @@ fn odd_ids_broken_calls_and_blanks_are_sent_in_a_form_that_is_taken(world: &Worl
             "{:?}",
             server.refused()
         );
-        assert!(talk.retries.is_empty());
+        assert!(talk.notices.is_empty());
     }
 }
 
@@ -134,7 +134,7 @@ fn reasoning_that_no_longer_holds_is_left_out_and_later_reasoning_is_not(world: 
         let signed =
             server.heard().into_iter().map(|it| it.body.to_string().matches("c2lnbmVk").count());
         assert_eq!(signed.collect::<Vec<_>>(), [0, 1, 0, 1, 2]);
-        assert_eq!((server.refused().len(), talk.retries.len()), (1, 0));
+        assert_eq!((server.refused().len(), talk.notices.len()), (1, 0));
     }
 }
 

@@ -103,7 +103,8 @@ struct Talk {
     messages: Vec<Message>,
     /// What was streamed since the last retry.
     shown: String,
-    retries: Vec<String>,
+    /// The notes, and the reason for each retry.
+    notices: Vec<String>,
 }
 
 impl Talk {
@@ -114,8 +115,8 @@ impl Talk {
         let parameters = json!({"type": "object", "properties": {"command": {"type": "string"}}});
         let tools =
             vec![ToolSpec { name: "shell".into(), description: "Runs it.".into(), parameters }];
-        let (messages, (shown, retries)) = (vec![Message::User("go".into())], Default::default());
-        Self { runtime, providers, model, system: "Work.", tools, messages, shown, retries }
+        let (messages, (shown, notices)) = (vec![Message::User("go".into())], Default::default());
+        Self { runtime, providers, model, system: "Work.", tools, messages, shown, notices }
     }
 
     /// Goes on with another model, from the conversation as a session stores it.
@@ -127,15 +128,16 @@ impl Talk {
     /// Gets a reply, and answers each of its calls with its command, or else says to go on.
     fn step(&mut self) -> sandbar::Result<Reply> {
         let request = Request { system: self.system, messages: &self.messages, tools: &self.tools };
-        let heard = Mutex::new((&mut self.shown, &mut self.retries));
+        let heard = Mutex::new((&mut self.shown, &mut self.notices));
         let reply = self.runtime.block_on(self.model.reply(&request, &|progress| {
-            let (shown, retries) = &mut *heard.lock().unwrap();
+            let (shown, notices) = &mut *heard.lock().unwrap();
             match progress {
                 Progress::Text(text) => shown.push_str(text),
                 Progress::Retry { reason, .. } => {
                     shown.clear();
-                    retries.push(reason.into());
+                    notices.push(reason.into());
                 }
+                Progress::Note(note) => notices.push(note.into()),
                 Progress::Thinking(_) => {}
             }
         }))?;

@@ -78,12 +78,12 @@ fn a_level_that_a_model_lacks_becomes_the_nearest_and_the_user_is_told(world: &W
             Off,
             "/output_config/effort",
             json!("low"),
-            Some("is now"),
+            Some("refuses --thinking off"),
         ),
-        ("openai", "gpt-6.2-sol", Off, "/reasoning/effort", json!("low"), Some("is now low")),
+        ("openai", "gpt-6.2-sol", Off, "/reasoning/effort", json!("low"), Some("that is low")),
         ("openai", "gpt-4.1", Max, "/reasoning", Value::Null, Some("is left out")),
         ("gemini", "gemini-2.5-flash", Off, budget, json!(0), None),
-        ("gemini", "models/gemini-4-hydrogen", Off, level, json!("LOW"), Some("is now low")),
+        ("gemini", "models/gemini-4-hydrogen", Off, level, json!("LOW"), Some("that is low")),
         ("ollama", "qwen3", Off, "/think", json!(false), None),
     ] {
         let server = serve([say("Done.")]);
@@ -99,12 +99,12 @@ fn a_level_that_a_model_lacks_becomes_the_nearest_and_the_user_is_told(world: &W
             &sent,
             "{spec:?}"
         );
-        let last = talk.retries.last();
-        assert_eq!(last.map(|it| it.contains(told.unwrap())), told.map(|_| true), "{last:?}");
+        assert_eq!(talk.notices.len(), usize::from(told.is_some()));
+        assert!(talk.notices.concat().contains(told.unwrap_or("")), "{:?}", talk.notices);
     }
     let server = serve([say("Done.")]);
     let mut run = run(world, &server, place("anthropic"), "-m claude-opus-5-6 --temperature 0");
-    run.run().ok().says("--temperature is left out");
+    run.run().ok().says("refuses --temperature 0, so that is left out");
 }
 
 fn caching_is_asked_for_where_it_must_be(world: &World) {

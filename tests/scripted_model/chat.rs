@@ -44,8 +44,9 @@ impl Format for Chat {
             fields(message, &["role"], own)?;
             let calls = list(&message["tool_calls"]);
             require(message["tool_calls"] != json!([]), "tool_calls must not be an empty array")?;
-            let has_content = !text(&message["content"]).trim().is_empty() || !calls.is_empty();
-            require(has_content, "content is needed")?;
+            let parts = list(&message["content"]).iter().map(|part| &part["text"]);
+            let has_text = parts.chain([&message["content"]]).any(|it| !text(it).trim().is_empty());
+            require(has_text || !calls.is_empty(), "content is needed")?;
             calls.iter().try_for_each(|call| check_call(host, message, call, &mut pairing))?;
         }
         pairing.settled().map(|()| pairing.results)

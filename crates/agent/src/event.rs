@@ -134,7 +134,8 @@ pub enum Event {
         /// Which, and how that ended.
         check: Check,
     },
-    /// Sandbar has told the model something, such as that a check failed.
+    /// Sandbar has told the model something, such as that a check failed, or has changed a setting
+    /// that the model refused.
     Note {
         /// The gist, for the user.
         text: String,
@@ -200,6 +201,7 @@ impl From<Progress<'_>> for Event {
         match progress {
             Progress::Text(text) => Self::Text { text: text.to_owned() },
             Progress::Thinking(text) => Self::Thinking { text: text.to_owned() },
+            Progress::Note(text) => Self::Note { text: text.to_owned() },
             Progress::Retry { reason, delay } => {
                 Self::Retry { reason: reason.to_owned(), delay_ms: delay.as_millis() as u64 }
             }

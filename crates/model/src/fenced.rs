@@ -57,7 +57,7 @@ impl Fenced {
                     *scanner = Scanner::new(names);
                     watch(progress);
                 }
-                Progress::Thinking(_) => watch(progress),
+                Progress::Thinking(_) | Progress::Note(_) => watch(progress),
             }
         };
         let lingered = async {

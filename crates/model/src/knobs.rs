@@ -44,9 +44,16 @@ impl Knobs {
         }
     }
 
-    /// Those of the user's own choices that may have to give way.
-    pub fn choices(&self) -> (Option<Thinking>, Option<f64>) {
-        (self.thinking, self.temperature)
+    /// Which of the user's own choices have had to give way, in words.
+    pub fn given_up_since(&self, wished: &Self) -> Option<String> {
+        let thinking = wished.thinking.filter(|_| self.thinking != wished.thinking).map(|level| {
+            let instead = self.thinking.map_or("left out", Thinking::name);
+            format!("--thinking {}, so that is {instead}", level.name())
+        });
+        let temperature = wished.temperature.filter(|_| self.temperature.is_none());
+        let temperature = temperature.map(|it| format!("--temperature {it}, so that is left out"));
+        let refused: Vec<_> = thinking.into_iter().chain(temperature).collect();
+        (!refused.is_empty()).then(|| format!("{} refuses {}", self.model, refused.join(", and ")))
     }
 
     /// Gives way by one step to what the server said, if that names anything here.

@@ -70,6 +70,8 @@ pub enum Progress<'a> {
     Text(&'a str),
     /// More of the model's reasoning.
     Thinking(&'a str),
+    /// Something that the user should know, such as that a setting had to give way.
+    Note(&'a str),
     /// The attempt failed, and what it has shown is void. Another follows.
     Retry {
         /// What went wrong.

@@ -50,7 +50,7 @@ pub(crate) struct Server {
     learning: Mutex<Option<JoinHandle<()>>>,
     encoder: Mutex<Encoder>,
     reached: AtomicBool,
-    replied: AtomicBool,
+    has_asked_window: AtomicBool,
 }
 
 impl Server {
@@ -74,25 +74,29 @@ impl Server {
             told: Arc::default(),
             learning: Mutex::default(),
             reached: false.into(),
-            replied: false.into(),
+            has_asked_window: false.into(),
         }
     }
 
-    async fn ask(&self, request: &Request<'_>, watch: &Watch<'_>) -> Result<Reply> {
+    async fn ask(&self, request: &Request<'_>, wished: &Knobs, watch: &Watch<'_>) -> Result<Reply> {
         let mut body = Bytes::from(self.encoder.lock().encode(request));
         self.check_fits(&body)?;
         let route = Route::Reply { model: &self.model, stream: self.stream };
-        let mut attempts = 0;
+        let (mut attempts, mut note) = (0, None);
         loop {
             tracing::debug!(bytes = body.len(), "asking the model");
             let post = self.endpoint.request(Method::POST, route).await?.body(body.clone());
-            let failure = match self.attempt(post, watch).await {
+            let failure = match self.attempt(post, &mut note, watch).await {
                 Ok(reply) => return Ok(reply),
                 Err(failure) => failure,
             };
-            if let Some(amended) = self.give_way(request, &body, &failure, watch) {
-                body = amended.into();
-                continue;
+            if let Some(said) = failure.complaint() {
+                let mut encoder = self.encoder.lock();
+                if let Some(amended) = encoder.amend(request, &body, &said) {
+                    tracing::debug!(said = self.endpoint.reason(&failure), "amending the request");
+                    (body, note) = (amended.into(), encoder.knobs.given_up_since(wished));
+                    continue;
+                }
             }
             let backoff = (FIRST_DELAY * (1 << attempts)).mul_f32(1.0 - fastrand::f32() / 4.0);
             let delay = failure.retry_after.unwrap_or(backoff);
@@ -107,38 +111,19 @@ impl Server {
         }
     }
 
-    /// A body without what the server has refused. The user hears of it if they had asked for that.
-    fn give_way(
+    /// `note` is for the user, once the server has taken the request.
+    async fn attempt(
         &self,
-        request: &Request<'_>,
-        refused: &[u8],
-        failure: &Failure,
+        post: RequestBuilder,
+        note: &mut Option<String>,
         watch: &Watch<'_>,
-    ) -> Option<Vec<u8>> {
-        let mut encoder = self.encoder.lock();
-        let before = encoder.knobs.choices();
-        let body = encoder.amend(request, refused, &failure.complaint()?)?;
-        let (thinking, temperature) = encoder.knobs.choices();
-        drop(encoder);
-        let said = self.endpoint.reason(failure);
-        tracing::debug!(said, "the request was refused, and is amended");
-        let reason = match thinking {
-            _ if temperature != before.1 => "--temperature is left out".into(),
-            _ if thinking == before.0 => return Some(body),
-            Some(level) => format!("--thinking is now {}", level.name()),
-            None => "--thinking is left out".into(),
-        };
-        watch(Progress::Retry {
-            reason: &format!("{reason}, after {said}"),
-            delay: Duration::ZERO,
-        });
-        Some(body)
-    }
-
-    async fn attempt(&self, post: RequestBuilder, watch: &Watch<'_>) -> Result<Reply, Failure> {
+    ) -> Result<Reply, Failure> {
         let response = post.send().await?;
         self.reached.store(true, Ordering::Relaxed);
         tracing::debug!(status = %response.status(), "the model's server answered");
+        if let Some(note) = note.take_if(|_| response.status().is_success()) {
+            watch(Progress::Note(&note));
+        }
         let mut reader = self.endpoint.address.api.format().reader();
         http::read_reply(response, &mut *reader, watch).await?;
         let reply = reader.finish(origin(&self.endpoint, &self.model));
@@ -148,7 +133,9 @@ impl Server {
     /// Asks the server for the window once it has been asked for a reply: that request is not held
     /// up, and a server that loads models on demand now has this one.
     fn start_learning(&self) {
-        if self.replied.swap(true, Ordering::Relaxed) || self.entry.facts.context_window.is_some() {
+        if self.has_asked_window.swap(true, Ordering::Relaxed)
+            || self.entry.facts.context_window.is_some()
+        {
             return;
         }
         let (endpoint, model, told) =
@@ -208,12 +195,16 @@ impl Model for Server {
     }
 
     async fn reply(&self, request: &Request<'_>, watch: &Watch<'_>) -> Result<Reply> {
+        // The first reply may have been abandoned.
+        if self.reached.load(Ordering::Relaxed) {
+            self.start_learning();
+        }
         let learning = self.learning.lock().take();
         if let Some(task) = learning {
             drop(tokio::time::timeout(PATIENCE, task).await);
         }
         let knobs = self.encoder.lock().knobs.clone();
-        let reply = self.ask(request, watch).await;
+        let reply = self.ask(request, &knobs, watch).await;
         // Giving way did not help, so it was not what the server wanted.
         let reply = reply.inspect_err(|_| self.encoder.lock().restore(knobs))?;
         self.start_learning();

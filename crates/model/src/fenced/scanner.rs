@@ -16,6 +16,8 @@ pub(super) struct Scanner<'a> {
     held: String,
     /// The length of the fence of the ordinary code block that the text is in.
     quoted: Option<usize>,
+    /// Whether the text is reasoning that the server has left in it. A call there is only a draft.
+    is_musing: bool,
 }
 
 enum State {
@@ -80,7 +82,14 @@ impl Block {
 
 impl<'a> Scanner<'a> {
     pub fn new(tools: &'a [&'a str]) -> Self {
-        Self { tools, state: State::Text, text: String::new(), held: String::new(), quoted: None }
+        Self {
+            tools,
+            state: State::Text,
+            text: String::new(),
+            held: String::new(),
+            quoted: None,
+            is_musing: false,
+        }
     }
 
     /// Takes more of the reply, and returns what can now be shown.
@@ -116,7 +125,13 @@ impl<'a> Scanner<'a> {
     fn take(&mut self, next: char) {
         match &mut self.state {
             State::Called { overran, .. } => *overran |= !next.is_whitespace() && next != '`',
-            State::Text if next != '`' || self.tools.is_empty() => self.text.push(next),
+            State::Text if next != '`' || self.is_musing || self.tools.is_empty() => {
+                self.text.push(next);
+                if next == '>' {
+                    self.is_musing |= self.text.trim_start() == "<think>";
+                    self.is_musing &= !self.text.ends_with("</think>");
+                }
+            }
             State::Text | State::Opening => {
                 self.held.push(next);
                 self.state = State::Opening;
@@ -220,6 +235,7 @@ mod tests {
             "Use `ls`, ``a`b`` or ```x```.\n```sh\nls\n```\n".to_owned(),
             "```json\n{\"name\": \"shell\"}\n```\n".to_owned(),
             "```json\n{\"name\": \"other\", \"arguments\": {}}\n```\n".to_owned(),
+            format!("<think>\n{call}\n</think>\n"),
             format!("````markdown\n{call}\n````\n"),
         ] {
             assert_eq!(scan(&text), (text.clone(), None));

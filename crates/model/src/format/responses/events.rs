@@ -123,6 +123,10 @@ impl Reader for Events {
             } else if list(&item["content"]).iter().any(|part| part["type"] == "refusal") {
                 reply.stop = Stop::Refused;
             }
+            // A gateway may send empty fields that it does not take back.
+            if let Some(fields) = item.as_object_mut() {
+                fields.retain(|_, value| !value.is_null());
+            }
             items.push(item);
         }
         // Reasoning is refused if it has nothing after it, or if it would have to be looked up.
