@@ -1,4 +1,4 @@
-//! Each wire format, and each way in which a server fails.
+//! What the agent does when a model or its server fails.
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,6 @@ const FORMATS: [&str; 3] = ["", "--provider anthropic", "--provider openai"];
 
 pub fn cases() -> Cases {
     cases![
-        every_format_carries_text_calls_reasoning_and_usage,
         a_bad_or_cut_off_call_is_answered_and_not_run,
         calls_with_one_index_and_no_id_each_run_once,
         a_failed_attempt_is_retried_and_leaves_no_trace,
@@ -27,30 +26,6 @@ pub fn cases() -> Cases {
 fn with_fault(mut line: Value, fault: Value) -> Value {
     line["fault"] = fault;
     line
-}
-
-fn every_format_carries_text_calls_reasoning_and_usage(world: &World) {
-    for format in FORMATS {
-        let mut both = calls([
-            ("shell", json!({"command": "echo \"語\""})),
-            ("shell", json!({"command": "true"})),
-        ]);
-        both["text"] = "Looking…".into();
-        let model = serve([both, shell("echo more"), say("Ça va 語.")]);
-        let result = run(world, &model, &format!("{format} -m some-model --output-format json go"))
-            .run()
-            .ok()
-            .json();
-        assert_eq!(told(&model), ["語\n[exit 0]", "[exit 0]", "more\n[exit 0]"], "{format}");
-        assert_eq!(result["text"], "Ça va 語.");
-        assert_eq!(result["usage"]["input_tokens"], 300);
-        let last = &model.heard()[2].body;
-        assert_eq!(last["model"], "some-model");
-        assert_has(
-            &last.to_string(),
-            if format.contains("openai") { "encrypted_content" } else { "Let me think." },
-        );
-    }
 }
 
 fn a_bad_or_cut_off_call_is_answered_and_not_run(world: &World) {

@@ -66,7 +66,6 @@ fn every_provider_carries_text_calls_reasoning_and_usage_streamed_or_not(world: 
 }
 
 fn a_conversation_goes_from_any_provider_to_any_other(world: &World) {
-    // Each server numbers its calls from 0, so their ids clash.
     for from in FORMATS {
         for to in PROVIDERS.iter().filter(|to| *to != from) {
             let servers = [serve([shell(&["a", "b"])]), serve([shell(&["c"])])];

@@ -72,7 +72,7 @@ pub async fn answer(
     let number = script.heard.len();
     script.heard.push(Heard { body: request.body.clone(), results });
     let line = &script.lines[number % script.lines.len()];
-    reply(format, framing, &Turn { request: &request, line, number, input })
+    reply(format, framing, &Turn { request: &request, line, number, port: script.port, input })
 }
 
 /// The format of a request for a reply, and how that reply is sent.

@@ -65,6 +65,8 @@ struct Turn<'a> {
     request: &'a Asked,
     line: &'a Line,
     number: usize,
+    /// Keeps the ids of its calls apart from another server's.
+    port: u16,
     /// The tokens of the request. 80 of them come from the cache.
     input: usize,
 }
@@ -81,6 +83,7 @@ pub struct Heard {
 #[derive(Default)]
 struct Script {
     lines: Vec<Line>,
+    port: u16,
     heard: Vec<Heard>,
     refused: Vec<String>,
     limit: Option<usize>,
@@ -100,8 +103,9 @@ impl ScriptedModel {
     pub fn start(port: u16, lines: Vec<Line>) -> io::Result<Self> {
         let listener = TcpListener::bind(("127.0.0.1", port))?;
         listener.set_nonblocking(true)?;
-        let url = format!("http://{}/v1", listener.local_addr()?);
-        let script = Arc::new(Mutex::new(Script { lines, ..Script::default() }));
+        let port = listener.local_addr()?.port();
+        let url = format!("http://127.0.0.1:{port}/v1");
+        let script = Arc::new(Mutex::new(Script { lines, port, ..Script::default() }));
         let router = Router::new().fallback(answer::answer).layer(DefaultBodyLimit::disable());
         let router = router.with_state(script.clone());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

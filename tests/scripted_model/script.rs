@@ -90,14 +90,15 @@ impl Turn<'_> {
             if line.is_cut_off() && at + 1 == count {
                 text.truncate(text.floor_char_boundary(text.len() * 2 / 3));
             }
-            let id = (!line.is_sloppy()).then(|| format!("{id_prefix}_{}_{at}", self.number));
+            let id = (!line.is_sloppy())
+                .then(|| format!("{id_prefix}_{}_{}_{at}", self.port, self.number));
             Sent { id, name, arguments: text }
         };
         (0..count).chain(echo).map(send).collect()
     }
 }
 
-/// Whether this server made the call with this id, and so gave reasoning with it.
+/// Whether a scripted server made the call with this id, and so gave reasoning with it.
 pub(super) fn is_own(id: &Value, id_prefix: &str) -> bool {
     let numbers = id.as_str().and_then(|id| id.strip_prefix(id_prefix)?.strip_prefix('_'));
     numbers.is_some_and(|it| it.contains('_') && it.split('_').all(|it| it.parse::<u32>().is_ok()))
