@@ -185,6 +185,10 @@ mod tests {
     fn a_path_cannot_leave_the_workspace() {
         assert!(TreePath::parse("a/../../b").is_err());
         assert!(TreePath::parse("/etc").is_err());
+        for sent in ["..", "a/../b", "/etc", "a//b", "a/", "a\0", "a/\0.git"] {
+            assert!(!TreePath(sent.into()).is_plain(), "{sent:?}");
+        }
+        assert!(TreePath("\0.git/..a".into()).is_plain());
         assert_eq!(TreePath::parse("./a//b/").unwrap().as_bytes(), b"a/b");
     }
 }
