@@ -3,7 +3,7 @@
 mod attach;
 mod engine;
 mod far;
-mod fixtures;
+pub mod fixtures;
 mod images;
 mod leaks;
 mod proxy;

@@ -3,12 +3,14 @@
 use std::{os::unix::fs::MetadataExt, path::Path};
 
 use futures::TryStreamExt;
-use sandbar::{Action, ErrorKind, byte_stream};
+use sandbar::{Action, Command, ErrorKind, byte_stream};
+use sandbar_agent::tools::ToolOptions;
 use serde_json::json;
 
 use super::{assert_has, session::Session};
 use crate::{
     cases,
+    docker::fixtures::Image,
     harness::{Cases, World},
 };
 
@@ -20,6 +22,7 @@ pub fn cases() -> Cases {
             programs_work_as_usual_in_home_and_tmp,
             git_reads_a_linked_worktree_and_cannot_change_its_repository,
         ])
+        .and(cases![an_image_keeps_a_command_from_the_workspace_too].on(&["docker"]))
         .and(cases![no_system_call_changes_the_workspace].needing(&["python3"]))
         .and(
             cases![
@@ -186,4 +189,20 @@ fn what_the_user_changes_meanwhile_is_no_step(world: &World) {
     assert_eq!(session.ok("job", json!({"id": 1, "action": "wait"})), "[exit 0]");
     world.run("undo").exits(1);
     assert!(world.exists("users"));
+}
+
+fn an_image_keeps_a_command_from_the_workspace_too(world: &World) {
+    world.write("canary", "alive\n");
+    let image = Image::new(world, &[]);
+    let session = Session::on(world, &world.create(&image.flag()), ToolOptions::default());
+    session.tools.set_read_only(true);
+    untouched(&world.project, || {
+        let told = session.sh("chmod 600 canary; rm canary; cp -p canary /tmp && cat /tmp/canary");
+        assert_eq!(told.matches("Read-only file system").count(), 2, "{told}");
+        assert_has(&told, "alive\n[exit 0]");
+        let action = Action { read_only: true, ..Action::new("as root") };
+        let command = Command { root: true, ..Command::script("rm canary") };
+        let refused = session.runtime.block_on(session.sandbox.run(&action, &command));
+        assert_eq!(refused.unwrap_err().kind, ErrorKind::Usage);
+    });
 }

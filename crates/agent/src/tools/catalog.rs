@@ -1,17 +1,17 @@
-//! Every tool as the model is told of it, and which of them a session is offered.
-//!
-//! The schemas keep to what every provider takes: types, descriptions, `enum` and `items`.
+//! Every tool as the model is told of it.
 
-use sandbar_core::{ErrorKind, Result, text::one_line};
+use sandbar_core::{ErrorKind, Result};
 use sandbar_model::ToolSpec;
 use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use super::{
-    Question, Tool, ToolOptions, Toolbox, job, outline, planning, read, search, shell, undo, write,
+    Question, Tool, job, outline, planning, read,
+    schema::{Parameter, Type, object, tidy},
+    search, shell, undo, write,
 };
 
-const TOOLS: &[Definition] = &[
+pub(super) const TOOLS: &[Definition] = &[
     Definition {
         name: "shell",
         description: "Runs a script in a new shell with no terminal and no input: `cd` and variables \
@@ -139,58 +139,21 @@ const GLOB: Parameter = ("glob", Type::Text, "Only such paths, as in *.rs or src
 const ALL: Parameter = ("all", Type::Boolean, "Includes what git ignores.");
 
 pub(super) struct Definition {
-    name: &'static str,
+    pub name: &'static str,
     description: &'static str,
-    needs: Needs,
+    pub needs: Needs,
     required: &'static [Parameter],
     optional: &'static [Parameter],
     build: fn(Value) -> serde_json::Result<Box<dyn Tool>>,
 }
 
-enum Needs {
+pub(super) enum Needs {
     Nothing,
     Shell,
     Jobs,
     Writing,
     /// And writing.
     History,
-}
-
-/// A name, a type and, unless those say it all, a meaning.
-type Parameter = (&'static str, Type, &'static str);
-
-enum Type {
-    Text,
-    Integer,
-    Boolean,
-    OneOf(&'static [&'static str]),
-    List(&'static Type),
-    Object(&'static [Parameter]),
-}
-
-impl Type {
-    fn schema(&self) -> Value {
-        match self {
-            Self::Text => json!({"type": "string"}),
-            Self::Integer => json!({"type": "integer"}),
-            Self::Boolean => json!({"type": "boolean"}),
-            Self::OneOf(words) => json!({"type": "string", "enum": words}),
-            Self::List(item) => json!({"type": "array", "items": item.schema()}),
-            Self::Object(fields) => object(fields, &[]),
-        }
-    }
-}
-
-fn object(required: &[Parameter], optional: &[Parameter]) -> Value {
-    let properties = required.iter().chain(optional).map(|(name, kind, meaning)| {
-        let mut schema = kind.schema();
-        if !meaning.is_empty() {
-            schema["description"] = (*meaning).into();
-        }
-        ((*name).to_owned(), schema)
-    });
-    let required: Value = required.iter().map(|(name, ..)| *name).collect();
-    json!({"type": "object", "properties": properties.collect::<Map<_, _>>(), "required": required})
 }
 
 fn build<T: Tool + DeserializeOwned + 'static>(
@@ -211,7 +174,8 @@ impl Definition {
     pub fn parse(&self, arguments: &str) -> Result<Box<dyn Tool>> {
         let text = if arguments.trim().is_empty() { "{}" } else { arguments };
         // By way of a map, since serde would also take an array for a struct.
-        let parsed = serde_json::from_str(text).and_then(|map| (self.build)(self.tidy(map)));
+        let parsed = serde_json::from_str(text)
+            .and_then(|map| (self.build)(tidy(map, self.required, self.optional)));
         parsed.map_err(|error| {
             let why = error.to_string();
             ErrorKind::Usage
@@ -219,91 +183,16 @@ impl Definition {
                 .hint("send the call again, with a JSON object that fits the tool's schema")
         })
     }
-
-    /// Models send `null` or `""` for what they would leave out, and put quotes around a number or
-    /// a list. None of that leaves any doubt of what is meant.
-    fn tidy(&self, mut arguments: Map<String, Value>) -> Value {
-        for (name, ..) in self.optional {
-            if arguments.get(*name).is_some_and(|value| value.is_null() || value == "") {
-                arguments.remove(*name);
-            }
-        }
-        for (name, kind, _) in self.required.iter().chain(self.optional) {
-            if let (Type::Integer | Type::Boolean | Type::List(_), Some(value)) =
-                (kind, arguments.get_mut(*name))
-                && let Some(unquoted) = value.as_str().and_then(|it| serde_json::from_str(it).ok())
-            {
-                *value = unquoted;
-            }
-        }
-        Value::Object(arguments)
-    }
 }
 
 pub(super) fn find(name: &str) -> Option<&'static Definition> {
     TOOLS.iter().find(|tool| tool.name == name)
 }
 
-fn names<'a>(tools: impl IntoIterator<Item = &'a Definition>) -> String {
-    tools.into_iter().map(|tool| tool.name).collect::<Vec<_>>().join(", ")
-}
-
-impl ToolOptions {
-    /// Refuses options that cannot be meant.
-    pub fn check(&self) -> Result<()> {
-        if let Some(name) = self.disabled.iter().find(|name| find(name).is_none()) {
-            return Err(ErrorKind::Usage
-                .error(format!("cannot disable {}: there is no such tool", one_line(name)))
-                .hint(format!("the tools are {}", names(TOOLS))));
-        }
-        if self.shell.as_ref().is_some_and(|shell| shell.trim().is_empty()) {
-            let error = ErrorKind::Usage.error("--shell names no program");
-            return Err(error.hint("give one that the sandbox has, such as /bin/sh"));
-        }
-        Ok(())
-    }
-
-    fn disables(&self, tool: &str) -> bool {
-        self.disabled.iter().any(|name| name == tool)
-    }
-}
-
-impl Toolbox {
-    pub(super) fn offered(&self) -> impl Iterator<Item = &'static Definition> {
-        TOOLS.iter().filter(|tool| self.why_not(tool).is_none())
-    }
-
-    pub(super) fn offers(&self, name: &str) -> bool {
-        self.offered().any(|tool| tool.name == name)
-    }
-
-    pub(super) fn definition(&self, name: &str) -> Result<&'static Definition> {
-        let why = match find(name).map(|tool| (tool, self.why_not(tool))) {
-            Some((tool, None)) => return Ok(tool),
-            Some((_, Some(why))) => why,
-            None => "there is no such tool",
-        };
-        let error = ErrorKind::Usage.error(format!("not run: {why}"));
-        Err(error.hint(format!("use {}", names(self.offered()))))
-    }
-
-    fn why_not(&self, tool: &Definition) -> Option<&'static str> {
-        const OFF: Option<&str> = Some("the user has turned this tool off");
-        match tool.needs {
-            _ if self.options.disables(tool.name) => OFF,
-            Needs::Shell | Needs::Jobs if self.options.no_shell => OFF,
-            Needs::Jobs if self.options.disables("shell") => OFF,
-            Needs::Writing | Needs::History if self.is_read_only() => {
-                Some("the workspace is read-only in this mode")
-            }
-            Needs::History if self.history.is_none() => Some("checkpoints are off"),
-            _ => None,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn example(kind: &Type) -> Value {
