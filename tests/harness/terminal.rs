@@ -41,6 +41,10 @@ impl Terminal {
         Self { screen: Capture::of(keyboard.try_clone().unwrap()), keyboard, child }
     }
 
+    pub fn pid(&self) -> rustix::process::Pid {
+        rustix::process::Pid::from_child(&self.child)
+    }
+
     pub fn press(&self, keys: &str) {
         (&self.keyboard).write_all(keys.as_bytes()).unwrap();
     }

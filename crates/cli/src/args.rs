@@ -2,15 +2,22 @@
 //!
 //! A flag that has an `env` is a setting: its long name is also its key in `config.toml`.
 
-use std::path::PathBuf;
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    path::PathBuf,
+};
 
 use clap::{Args, Parser, builder::BoolishValueParser};
 
-use crate::{config, exec, history, job, models, run, sandbox, serve, session};
+use crate::{chat, config, exec, history, job, models, sandbox, serve, session};
 
 /// Run commands and coding agents in a sandbox, and undo whatever they change.
 #[derive(Parser)]
-#[command(name = "sandbar", version, max_term_width = 100, arg_required_else_help = true)]
+#[command(name = "sandbar", version, max_term_width = 100)]
+#[command(
+    override_usage = "sandbar [OPTIONS] [\"A TASK\"]   Open the agent; it takes the flags of `run`\n       sandbar [OPTIONS] <COMMAND>"
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Subcommand,
@@ -21,7 +28,7 @@ pub struct Cli {
 #[derive(clap::Subcommand)]
 pub enum Subcommand {
     /// Give the agent one task
-    Run(Box<run::RunArgs>),
+    Run(Box<chat::ChatArgs>),
     /// Run a command, confined and undoable
     Exec(exec::ExecArgs),
     /// Open an interactive shell in a sandbox
@@ -75,4 +82,48 @@ pub struct Global {
     /// Log what Sandbar does, on stderr
     #[arg(long, global = true, env = "SANDBAR_DEBUG", value_parser = BoolishValueParser::new())]
     pub debug: bool,
+}
+
+/// The command line, with `run` put in if it names no subcommand.
+pub fn words() -> Vec<OsString> {
+    let mut words: Vec<_> = env::args_os().collect();
+    if is_chat() {
+        words.insert(words.len().min(1), "run".into());
+    }
+    words
+}
+
+/// Whether the command line names no subcommand. One word alone is taken for a subcommand even if
+/// there is no such thing, so that a slip of the finger is not sent to a model.
+pub fn is_chat() -> bool {
+    let mut words = env::args_os().skip(1);
+    while let Some(word) = words.next() {
+        let Some(flag) = word.to_str().filter(|word| word.starts_with('-')) else {
+            return !is_one_word(&word);
+        };
+        if matches!(flag, "-h" | "--help" | "-V" | "--version") {
+            return false;
+        }
+        match global_flag(flag) {
+            Some(awaits_value) => drop(awaits_value.then(|| words.next())),
+            None => break,
+        }
+    }
+    true
+}
+
+/// Whether this could be meant as a subcommand. A sentence in Chinese has no spaces either.
+pub fn is_one_word(text: &OsStr) -> bool {
+    !text.is_empty() && text.as_encoded_bytes().iter().all(u8::is_ascii_graphic)
+}
+
+/// If this is a flag that every subcommand takes, whether its value is the next word.
+fn global_flag(word: &str) -> Option<bool> {
+    let flags = Global::augment_args(clap::Command::new("sandbar"));
+    flags.get_arguments().find_map(|flag| {
+        let long = word.strip_prefix("--").and_then(|word| word.strip_prefix(flag.get_long()?));
+        let long = long.filter(|rest| rest.is_empty() || rest.starts_with('='));
+        let rest = long.or_else(|| word.strip_prefix('-')?.strip_prefix(flag.get_short()?))?;
+        Some(rest.is_empty() && flag.get_action().takes_values())
+    })
 }

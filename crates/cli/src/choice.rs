@@ -128,7 +128,8 @@ impl NewSandbox {
         app.sandbar.start(workspace, spec, upkeep, Some(first), cancelled).await
     }
 
-    fn resolve(&self, app: &App) -> Result<(Workspace, SandboxSpec, Upkeep)> {
+    /// The choices, before any driver has seen them.
+    pub fn spec(&self) -> Result<SandboxSpec> {
         let spec = SandboxSpec {
             driver: self.sandbox_driver.as_deref().map(str::to_ascii_lowercase),
             image: self.image.clone(),
@@ -155,7 +156,11 @@ impl NewSandbox {
                 .error("Sandbar cannot close the network of a sandbox that it does not confine")
                 .hint("leave out --network none, or --no-confine and --sandbox-provider-id"));
         }
-        let usual = Upkeep::default();
+        Ok(spec)
+    }
+
+    fn resolve(&self, app: &App) -> Result<(Workspace, SandboxSpec, Upkeep)> {
+        let (spec, usual) = (self.spec()?, Upkeep::default());
         let upkeep = Upkeep {
             skip: app.skip.clone(),
             idle_timeout: self.idle_timeout.unwrap_or(usual.idle_timeout),

@@ -3,6 +3,7 @@
 mod app;
 mod args;
 mod changes;
+mod chat;
 mod choice;
 mod config;
 mod doctor;
@@ -37,20 +38,26 @@ fn main() -> ExitCode {
     // A command's own status may be 1, so a failure to run it must be told apart.
     let failure =
         if matches!(command, Subcommand::Exec(_) | Subcommand::Shell(_)) { 125 } else { 1 };
+    let json = app.json;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let done = runtime.context(|| "cannot start").and_then(|runtime| {
-        let done = runtime.block_on(dispatch(&app, command));
+        let done = runtime.block_on(async {
+            match command {
+                Subcommand::Run(args) if args::is_chat() => chat::run(app, *args).await,
+                command => dispatch(&app, command).await,
+            }
+        });
         // A read of stdin may never return.
         runtime.shutdown_background();
         done
     });
-    done.map_or_else(|error| fail(&error, app.json, failure), ExitCode::from)
+    done.map_or_else(|error| fail(&error, json, failure), ExitCode::from)
 }
 
 /// Runs a subcommand, and returns its exit code.
 async fn dispatch(app: &App, command: Subcommand) -> Result<u8> {
     match command {
-        Subcommand::Run(args) => run::run(app, *args).await,
+        Subcommand::Run(args) => run::run(app, args.run).await,
         Subcommand::History(command) => history::run(app, command).await,
         Subcommand::Exec(args) => exec::exec(app, args).await,
         Subcommand::Shell(args) => exec::shell(app, args).await,

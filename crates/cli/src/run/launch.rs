@@ -10,7 +10,7 @@ use sandbar_model::Model;
 use serde::{Deserialize, Serialize};
 
 use super::RunArgs;
-use crate::{app::App, choice::Choice};
+use crate::{app::App, choice::Choice, models::ModelArgs};
 
 /// It is stored with the session, so a field that is added needs a default.
 #[derive(Default, Serialize, Deserialize)]
@@ -22,6 +22,9 @@ pub struct Launch {
     pub owns_sandbox: bool,
     #[serde(skip)]
     pub is_new_sandbox: bool,
+    /// The flags that gave the model.
+    #[serde(skip)]
+    pub flags: Option<ModelArgs>,
     spec: SandboxSpec,
     upkeep: Upkeep,
     /// A provider, and the address that the user gave for it. One that may hold a secret is blank.
@@ -74,6 +77,7 @@ impl Launch {
             }
         }
         let model = flags.open(app)?;
+        self.flags = Some(flags.clone());
         let url =
             flags.server.base_url.map(|url| if url.contains(['@', '?']) { "".into() } else { url });
         self.server = url.map(|url| (model.provider().into(), url));

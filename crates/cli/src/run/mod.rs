@@ -20,12 +20,12 @@ use tokio::sync::mpsc;
 
 use self::transcript::Transcript;
 pub use self::{
-    flags::RunArgs,
+    flags::{Format, RunArgs},
     launch::Launch,
     lines::{call_line, doubt_line, result_lines, usage_line},
-    open::{Fate, Opened, Which, open},
+    open::{Fate, Opened, Which, open, refuse_sandbox_flags},
     prompt::first_prompt,
-    summary::sandbar_command,
+    summary::{repeated, sandbar_command},
 };
 use crate::{app::App, exec::signals::Signals, history::apply, ui};
 

@@ -15,10 +15,9 @@ use sandbar_agent::{
 use sandbar_model::Model;
 
 use super::{RunArgs, launch::Launch, questions};
-use crate::{app::App, choice::Choice, exec::terminal, session};
+use crate::{app::App, choice::Choice, exec::terminal, models::ModelArgs, session};
 
 /// Which session to open.
-#[allow(dead_code)]
 pub enum Which {
     AsFlagged,
     New,
@@ -31,8 +30,9 @@ pub struct Opened {
     pub sessions: Sessions,
     /// The session as it was then, with its model and mode.
     pub session: SessionInfo,
+    /// The flags that give its model, with what the session remembered.
+    pub model: ModelArgs,
     /// How full the model's window was.
-    #[allow(dead_code)]
     pub context: sandbar_agent::ContextUse,
     /// Whether a call that changes something is refused, for want of anybody to approve it.
     pub(super) is_unapproved: bool,
@@ -107,8 +107,16 @@ pub async fn open(
     let agent =
         Agent::new(model, Arc::clone(&sandbox.sandbox), sandbox.history.clone(), session, options)?;
     let (session, owns_sandbox) = (agent.session().clone(), launch.owns_sandbox);
-    let opened =
-        Opened { sandbox, sessions, session, context, is_unapproved, is_new_sandbox, owns_sandbox };
+    let opened = Opened {
+        sandbox,
+        sessions,
+        session,
+        model: launch.flags.unwrap_or_else(|| args.model.clone()),
+        context,
+        is_unapproved,
+        is_new_sandbox,
+        owns_sandbox,
+    };
     Ok((agent, opened))
 }
 

@@ -101,7 +101,8 @@ pub fn sandbar_command(app: &App) -> String {
     format!("sandbar{}", flag("--home", app.home_flag.as_ref().filter(is_needed)))
 }
 
-fn repeated(args: &RunArgs) -> String {
+/// The flags that a session does not remember, as they were typed.
+pub fn repeated(args: &RunArgs) -> String {
     let flags = REPEATED.split_whitespace().flat_map(|id| {
         args.given.typed(id).unwrap_or_default().iter().map(move |value| {
             let name = format!("--{}", id.replace('_', "-"));

@@ -26,8 +26,8 @@ pub use self::{
 };
 use crate::{
     app::App,
-    args::{Cli, Subcommand},
-    choice, ui,
+    args::{self, Cli, Subcommand},
+    chat, choice, ui,
 };
 
 /// Each key's values, as they would be typed after its flag.
@@ -40,8 +40,11 @@ pub fn parse() -> Result<(App, Subcommand)> {
 
     // `config` must run on a broken file, to mend it.
     if !matches!(cli.command, Subcommand::Config(_)) {
-        let files = files(&app, cli.global.config.as_deref(), ui::note)?;
-        let settings: Settings = files.into_iter().flat_map(|(_, settings)| settings).collect();
+        // A chat asks about what is held back.
+        let asks = matches!(&cli.command, Subcommand::Run(it) if chat::is_attended(&app, &it.run));
+        let files = files(&app, cli.global.config.as_deref(), if asks { drop } else { ui::note })?;
+        let mut settings: Settings = files.into_iter().flat_map(|(_, settings)| settings).collect();
+        drop_other_provider(&mut settings, &matches);
         if !settings.is_empty() {
             matches = matches_with(&settings)?;
             cli = cli_of(&matches)?;
@@ -53,6 +56,16 @@ pub fn parse() -> Result<(App, Subcommand)> {
         ui::log_to_stderr();
     }
     Ok((app, cli.command))
+}
+
+/// A server and a model that the files name with one provider are not for another, nor for its key.
+fn drop_other_provider(settings: &mut Settings, matches: &ArgMatches) {
+    let given =
+        matches.subcommand().and_then(|(_, it)| it.try_get_one::<String>("provider").ok()?);
+    let filed = settings.get("provider").and_then(|values| values.first());
+    if given.zip(filed).is_some_and(|(given, filed)| !given.eq_ignore_ascii_case(filed)) {
+        settings.retain(|key, _| !["base-url", "model", "api-version"].contains(&key.as_str()));
+    }
 }
 
 /// The user's own settings file, which need not exist.
@@ -84,7 +97,7 @@ fn matches_with(settings: &Settings) -> Result<ArgMatches> {
     if !settings.is_empty() || env::vars_os().any(is_blank) {
         command = with_defaults(command, settings);
     }
-    command.try_get_matches().map_err(|error| {
+    command.try_get_matches_from(args::words()).map_err(|error| {
         if !wants_json()
             || matches!(error.kind(), ClapError::DisplayHelp | ClapError::DisplayVersion)
         {

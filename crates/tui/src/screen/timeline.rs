@@ -1,0 +1,208 @@
+//! The timeline: steps on one side, and the selected step's diff on the other.
+
+use crossterm::event::{KeyCode, KeyEvent, MouseButton, MouseEvent, MouseEventKind};
+use ratatui::{
+    buffer::Buffer,
+    layout::{Constraint, Layout, Position, Rect},
+    text::{Line, Span},
+};
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{
+    panel::{Panel, put, rule},
+    scroll::{Highlight, Pager},
+};
+use crate::{
+    Language,
+    front::{Act, Steps},
+    language::say,
+    text::{ACCENT, DIM, PLAIN, Row, clip, headline, hints, span, spread, steps},
+};
+
+/// Below this width the diff goes under the steps.
+const SIDE_BY_SIDE: u16 = 64;
+
+/// What the user did in the timeline.
+#[derive(Debug, PartialEq)]
+pub enum Move {
+    Selected(usize),
+    Picked(usize, Act),
+    Left,
+}
+
+pub struct Timeline {
+    steps: Steps,
+    /// The list's lines: a step, and whether this is the heading above its turn.
+    lines: Vec<(usize, bool)>,
+    highlight: Highlight,
+    /// Where the list was drawn, and the first of its lines there.
+    drawn: (Rect, usize),
+    diff: Pager,
+    language: Language,
+    moves: UnboundedSender<Move>,
+}
+
+impl Timeline {
+    pub fn new(steps: Steps, at: usize, language: Language, moves: UnboundedSender<Move>) -> Self {
+        let turn = |at: usize| steps.all[at].prompt().map(|(number, _)| number);
+        let mut lines = Vec::new();
+        for at in 0..steps.all.len() {
+            let before = at.checked_sub(1).and_then(turn);
+            lines.extend((turn(at) != before).then_some((at, true)));
+            lines.push((at, false));
+        }
+        let (highlight, drawn, diff) = Default::default();
+        let mut timeline = Self { steps, lines, highlight, drawn, diff, language, moves };
+        timeline.select(at);
+        timeline
+    }
+
+    fn selected(&self) -> usize {
+        self.lines.get(self.highlight.at).map_or(0, |(at, _)| *at)
+    }
+
+    fn select(&mut self, at: usize) {
+        let at = at.min(self.steps.all.len().saturating_sub(1));
+        let Some(step) = self.steps.all.get(at) else { return };
+        self.highlight.at = self.lines.partition_point(|(step, _)| *step <= at) - 1;
+        self.diff = Pager::new(steps::heading(step, self.language));
+        let wants_more = self.steps.has_more && at + 1 == self.steps.all.len();
+        self.send(if wants_more { Move::Picked(at, Act::More) } else { Move::Selected(at) });
+    }
+
+    fn step(&mut self, by: isize) {
+        let at =
+            self.selected().saturating_add_signed(by).min(self.steps.all.len().saturating_sub(1));
+        if at != self.selected() {
+            self.select(at);
+        }
+    }
+
+    fn send(&self, news: Move) {
+        // Nobody listens while the last act is carried out.
+        drop(self.moves.send(news));
+    }
+
+    pub fn show_diff(&mut self, at: usize, rows: Vec<Row>) {
+        if let Some(step) = self.steps.all.get(at).filter(|_| at == self.selected()) {
+            self.diff = Pager::new([steps::heading(step, self.language), rows].concat());
+        }
+    }
+
+    pub fn leave(&self) {
+        self.send(Move::Left);
+    }
+
+    pub fn press(&mut self, key: KeyEvent) {
+        let acts = self.steps.all.get(self.selected()).map_or(&[][..], |step| step.acts());
+        match key.code {
+            KeyCode::Up | KeyCode::Char('k') => self.step(-1),
+            KeyCode::Down | KeyCode::Char('j') => self.step(1),
+            KeyCode::Home | KeyCode::Char('g') => self.step(isize::MIN),
+            KeyCode::End | KeyCode::Char('G') => self.step(isize::MAX),
+            KeyCode::PageUp | KeyCode::Char('b') => self.diff.scroll.by_pages(-1),
+            KeyCode::PageDown | KeyCode::Char(' ') => self.diff.scroll.by_pages(1),
+            KeyCode::Char('q') => self.leave(),
+            KeyCode::Enter if !acts.is_empty() => {
+                self.send(Move::Picked(self.selected(), Act::Choose))
+            }
+            KeyCode::Char(typed) if key.modifiers.is_empty() => {
+                if let Some(act) =
+                    acts.iter().find(|act| act.words(self.language).0.starts_with(typed))
+                {
+                    self.send(Move::Picked(self.selected(), *act));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn point(&mut self, mouse: MouseEvent, wheel: isize) {
+        let (list, first) = self.drawn;
+        if !list.contains(Position::new(mouse.column, mouse.row)) {
+            self.diff.scroll.by(wheel);
+        } else if mouse.kind != MouseEventKind::Down(MouseButton::Left) {
+            self.step(wheel.signum());
+        } else if let Some(&(at, _)) = self.lines.get(first + usize::from(mouse.row - list.y)) {
+            self.select(at);
+        }
+    }
+
+    /// The keys, and above them what came of the last act.
+    pub fn footer(&self, width: usize, doing: Option<Line<'static>>) -> Panel {
+        let (mut panel, language) = (Panel::default(), self.language);
+        panel.lines.push(rule(&[], width, DIM));
+        let news = self.steps.news.iter().flat_map(|news| news.lines(width)).take(4);
+        panel.lines.extend(doing.map_or_else(|| news.collect(), |line| vec![line]));
+        let acts = self.steps.all.get(self.selected()).map_or(&[][..], |step| step.acts());
+        let acts: Vec<_> =
+            acts.iter().map(|act| act.words(language)).map(|it| (it.0, it.1)).collect();
+        let others = [
+            ("↑↓", language.pick("step", "选择")),
+            ("PgDn", language.pick("diff", "翻页")),
+            ("Esc", language.pick("close", "关闭")),
+        ];
+        let others = if width < 76 { &others[2..] } else { &others[..] };
+        panel.lines.push(spread(
+            &[vec![Span::raw("  ")], hints(&acts)].concat(),
+            &hints(others),
+            width,
+        ));
+        panel
+    }
+
+    pub fn draw(&mut self, area: Rect, buffer: &mut Buffer) {
+        let language = self.language;
+        let [top, body] =
+            Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(area);
+        let (at, count) = (self.selected() + 1, self.steps.all.len());
+        let more = if self.steps.has_more { "+" } else { "" };
+        let title = [
+            span(language.pick("Timeline", "时间线"), ACCENT.bold()),
+            span(
+                say!(
+                    language,
+                    " {at} of {count}{more}, newest first",
+                    " {at}/{count}{more}，最新在前"
+                ),
+                DIM,
+            ),
+        ];
+        put(&[rule(&title, top.width.into(), DIM)], top, buffer);
+
+        let (list, diff) = if body.width >= SIDE_BY_SIDE {
+            let sizes = [
+                Constraint::Length((body.width * 2 / 5).min(52)),
+                Constraint::Length(3),
+                Constraint::Fill(1),
+            ];
+            let [list, bar, diff] = Layout::horizontal(sizes).areas(body);
+            put(&vec![span(" │", DIM).into(); bar.height.into()], bar, buffer);
+            (list, diff)
+        } else {
+            let sizes =
+                [Constraint::Length(body.height / 3), Constraint::Length(1), Constraint::Fill(1)];
+            let [list, bar, diff] = Layout::vertical(sizes).areas(body);
+            put(&[rule(&[], bar.width.into(), DIM)], bar, buffer);
+            (list, diff)
+        };
+        let window = self.highlight.window(self.lines.len(), list.height.into());
+        self.drawn = (list, window.start);
+        put(&window.map(|at| self.line(at, list.width.into())).collect::<Vec<_>>(), list, buffer);
+        put(&self.diff.window(diff.width.into(), diff.height.into()), diff, buffer);
+    }
+
+    fn line(&self, line: usize, width: usize) -> Line<'static> {
+        let (at, is_heading) = self.lines[line];
+        let step = &self.steps.all[at];
+        if is_heading {
+            let heading =
+                step.prompt().map(|(_, text)| span(format!("“{}”", headline(text)), DIM.italic()));
+            return clip(&[Span::raw(" "), heading.unwrap_or_default()], width);
+        }
+        let (pointer, style) =
+            if line == self.highlight.at { ("❯ ", ACCENT.bold()) } else { ("  ", PLAIN) };
+        let [title, tally] = steps::summary(step, style, self.language);
+        spread(&[vec![span(pointer, style)], title].concat(), &tally, width)
+    }
+}

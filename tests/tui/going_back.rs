@@ -1,0 +1,122 @@
+//! The timeline, and the ways back.
+
+use super::*;
+use crate::{cases, harness::Cases};
+
+pub fn cases() -> Cases {
+    cases![
+        a_bad_step_is_previewed_and_undone_and_redone,
+        a_rewind_takes_back_files_and_conversation,
+        a_fork_goes_on_in_a_copy_until_it_is_applied,
+        an_undo_that_conflicts_is_not_accepted_by_enter,
+    ]
+    .once()
+}
+
+/// Two prompts: a good edit, and then a bad command and a harmless one.
+fn two_turns(world: &World, more: impl IntoIterator<Item = Value>) -> (ScriptedModel, Screen) {
+    world.write("lib.txt", "one\ntwo\n");
+    world.write("tests.txt", "a test\n");
+    let edit = call("edit_file", json!({"path": "lib.txt", "old": "two", "new": "2"}));
+    let script =
+        [edit, say("Edited."), shell("rm tests.txt"), shell("echo hi > notes.txt"), say("Tidied.")];
+    let model = serve(script.into_iter().chain(more));
+    let screen = Screen::chat(world, &model, "");
+    screen.ask("use digits", "Edited.");
+    screen.shows(&["2 - two", "2 + 2"]);
+    screen.ask("tidy up", "Tidied.");
+    screen.press(CTRL_T);
+    screen.shows(&["“tidy up”", "“use digits”", "1 + hi"]);
+    (model, screen)
+}
+
+fn a_bad_step_is_previewed_and_undone_and_redone(world: &World) {
+    let (_model, screen) = two_turns(world, []);
+    screen.press(DOWN);
+    screen.shows(&["❯ ● rm tests.txt", "1 - a test"]);
+    screen.press("u");
+    screen.shows(&["Undo?", "1 file will change", "+ tests.txt"]);
+    assert!(!world.exists("tests.txt"));
+    screen.press("\r");
+    screen.shows(&["Undid rm tests.txt", "undone"]);
+    assert!(world.exists("tests.txt") && world.exists("notes.txt"));
+
+    screen.press(ESC);
+    screen.shows(&[IDLE]);
+    screen.send("/redo");
+    screen.reply("Redo?", "\r");
+    screen.shows(&["Redid"]);
+    assert!(!world.exists("tests.txt"));
+
+    screen.press(CTRL_T);
+    screen.shows(&["Timeline"]);
+    screen.press("Gr");
+    screen.reply("3 files will change", "\r");
+    screen.shows(&["Restored to"]);
+    assert!(
+        world.read("lib.txt") == "one\ntwo\n"
+            && world.exists("tests.txt")
+            && !world.exists("notes.txt")
+    );
+}
+
+fn a_rewind_takes_back_files_and_conversation(world: &World) {
+    let (model, screen) = two_turns(world, [say("Gently.")]);
+    screen.press("w");
+    screen.shows(&["To before tidy up", "- notes.txt", "+ tests.txt"]);
+    screen.press("\r");
+    screen.shows(&["Rewound 1 prompt and 2 files", "Edited.", "❯ tidy up"]);
+    screen.hides("Tidied.");
+    assert!(
+        world.read("lib.txt") == "one\n2\n"
+            && world.exists("tests.txt")
+            && !world.exists("notes.txt")
+    );
+    screen.ask(" gently", "Gently.");
+    let request = last_request(&model);
+    assert!(
+        request.contains("use digits")
+            && request.contains("tidy up gently")
+            && !request.contains("rm tests.txt")
+    );
+}
+
+fn a_fork_goes_on_in_a_copy_until_it_is_applied(world: &World) {
+    let (model, screen) =
+        two_turns(world, [shell("cat tests.txt > forked.txt"), say("Forked work.")]);
+    screen.press(&format!("{DOWN}{DOWN}f"));
+    screen.reply("Fork?", "\r");
+    screen.shows(&["This is a copy", "· copy ·", IDLE]);
+    screen.ask("another way", "Forked work.");
+    assert!(
+        last_request(&model).contains("use digits") && !last_request(&model).contains("tidy up")
+    );
+    assert!(!world.exists("forked.txt"));
+
+    screen.press(CTRL_T);
+    screen.shows(&["❯ ◆ Not yet applied", "+ forked.txt"]);
+    screen.press("a");
+    screen.reply("Apply?", "\r");
+    screen.shows(&["Applied"]);
+    assert_eq!(world.read("forked.txt"), "a test\n");
+    screen.press(ESC);
+    screen.shows(&[IDLE]);
+    screen.leave();
+    assert!(listed(world, "sandbox").iter().all(|sandbox| sandbox["state"] == "stopped"));
+}
+
+fn an_undo_that_conflicts_is_not_accepted_by_enter(world: &World) {
+    world.write("file", "old\n");
+    world.sh("echo new > file").ok();
+    world.write("file", "mine\n");
+    let model = serve([]);
+    let screen = Screen::chat(world, &model, "");
+    screen.send("/undo");
+    screen.reply("conflict: file", "\r");
+    screen.shows(&[IDLE]);
+    assert_eq!(world.read("file"), "mine\n");
+    screen.send("/undo");
+    screen.reply("with conflict markers", "1\r");
+    screen.shows(&["Undid"]);
+    assert!(world.read("file").contains("<<<<<<<"));
+}
