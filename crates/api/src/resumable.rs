@@ -101,20 +101,28 @@ impl Resumable {
     pub async fn carry(&mut self, connection: impl Stream) -> Parting {
         let Self { sending, incoming, state } = self;
         let (reader, writer) = tokio::io::split(connection);
+        let heard = Notify::new();
         let ended = tokio::select! {
-            ended = sending.run(writer, state) => ended,
-            ended = state.receive(BufReader::with_capacity(BUFFER, reader), incoming) => ended,
+            ended = sending.run(writer, state, &heard) => ended,
+            ended = state.receive(BufReader::with_capacity(BUFFER, reader), incoming, &heard) => ended,
         };
         if ended.is_ok() || state.is_closed.load(Relaxed) { Parting::Closed } else { Parting::Cut }
     }
 }
 
 impl Sending {
-    async fn run(&mut self, mut to: impl AsyncWrite + Unpin, state: &State) -> io::Result<()> {
-        for (_, frame) in &self.kept {
-            to.write_all(frame).await?;
+    async fn run(&mut self, mut to: impl AsyncWrite + Unpin, state: &State, heard: &Notify) -> io::Result<()> {
+        let mut told = state.received.load(Relaxed);
+        to.write_all(&frame(0, told, 0, &[])).await?;
+        if !self.kept.is_empty() {
+            // By an old count, a connection that breaks soon would carry only what has arrived.
+            to.flush().await?;
+            heard.notified().await;
+            let counted = state.counted.load(Relaxed);
+            for (_, frame) in self.kept.iter().filter(|(end, _)| *end > counted) {
+                to.write_all(frame).await?;
+            }
         }
-        let mut told = 0;
         loop {
             to.flush().await?;
             let counted = state.counted.load(Relaxed);
@@ -171,6 +179,7 @@ impl State {
         &self,
         mut from: impl AsyncBufRead + Unpin,
         to: &mut WriteHalf<DuplexStream>,
+        heard: &Notify,
     ) -> io::Result<()> {
         loop {
             let mut head = [0; HEAD];
@@ -182,6 +191,7 @@ impl State {
                 return Ok(());
             }
             self.counted.fetch_max(counted, Relaxed);
+            heard.notify_one();
             let end = offset + u64::from(length);
             while offset < end {
                 let bytes = timeout(self.patience(), from.fill_buf()).await??;
@@ -217,7 +227,7 @@ mod tests {
                 let lossy = async move {
                     let ((from_a, mut to_a), (from_b, mut to_b)) =
                         (tokio::io::split(&mut to_a), tokio::io::split(&mut to_b));
-                    let [mut from_a, mut from_b] = [from_a, from_b].map(|it| it.take(cuts.pow(3)));
+                    let [mut from_a, mut from_b] = [from_a, from_b].map(|it| it.take(cuts.pow(3).min(200_000)));
                     tokio::select! {
                         _ = tokio::io::copy(&mut from_a, &mut to_b) => {}
                         _ = tokio::io::copy(&mut from_b, &mut to_a) => {}
