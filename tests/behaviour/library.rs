@@ -24,10 +24,12 @@ pub fn cases() -> Cases {
 }
 
 fn with_sandbox(world: &World, test: impl AsyncFnOnce(&Handle)) {
-    let sandbar = Sandbar::new(Home::at(&world.state).unwrap(), world.binary.clone());
+    let mut sandbar = Sandbar::new(Home::at(&world.state).unwrap(), world.binary.clone());
     let mut spec = SandboxSpec { driver: Some(world.driver.into()), ..SandboxSpec::default() };
     if let Some((server, driver)) = &world.remote {
         (spec.remote, spec.remote_driver) = (Some(server.url.clone()), Some((*driver).into()));
+        sandbar = sandbar
+            .with_driver(std::sync::Arc::new(sandbar::Remote::with_token(server.token.clone())));
     }
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         let sandbox = sandbar.sandbox(&world.project, spec).await.unwrap();

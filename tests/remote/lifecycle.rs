@@ -17,6 +17,7 @@ pub fn cases() -> Cases {
         the_token_and_passed_variables_are_stored_on_neither_side,
         another_token_is_not_sent_to_a_sandboxs_server_unasked,
         what_keeps_a_sandbox_from_starting_is_named_with_its_fix,
+        the_servers_memory_driver_can_be_used,
         doctor_tries_the_server,
         a_server_with_tls_is_trusted_only_by_its_issuer,
     ]
@@ -117,6 +118,15 @@ fn what_keeps_a_sandbox_from_starting_is_named_with_its_fix(world: &World) {
     linked.proxy.set(|state| state.is_down = true);
     exec("").run().exits(125).says("cannot reach").says("sandbar serve");
     assert_eq!(linked.run("sandbox list --json").ok().json(), serde_json::json!([]));
+}
+
+fn the_servers_memory_driver_can_be_used(world: &World) {
+    let linked = Linked::with(world, "--offer-driver memory");
+    world.write("file", "old\n");
+
+    linked.script("--remote-driver memory --apply", "echo new >> file").run().ok();
+
+    assert_eq!(world.read("file"), "old\nnew\n");
 }
 
 fn doctor_tries_the_server(world: &World) {

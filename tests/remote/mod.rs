@@ -27,7 +27,11 @@ struct Linked<'a> {
 
 impl<'a> Linked<'a> {
     fn new(world: &'a World) -> Self {
-        let server = Server::start(world, "");
+        Self::with(world, "")
+    }
+
+    fn with(world: &'a World, flags: &str) -> Self {
+        let server = Server::start(world, flags);
         let proxy = Proxy::to_port(server.url.trim_start_matches("http://"));
         Self { world, server, proxy, lease: "60" }
     }
@@ -64,7 +68,7 @@ impl<'a> Linked<'a> {
     /// The server's ids for the sandboxes that it has.
     fn hosted(&self) -> Vec<String> {
         let listed = self.ask("GET", "/v1/sandboxes", "").json();
-        let listed = listed.as_array().or(listed["sandboxes"].as_array()).unwrap().iter();
+        let listed = listed.as_array().unwrap().iter();
         listed.map(|sandbox| sandbox["id"].as_str().unwrap().to_owned()).collect()
     }
 

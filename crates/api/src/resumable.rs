@@ -111,7 +111,12 @@ impl Resumable {
 }
 
 impl Sending {
-    async fn run(&mut self, mut to: impl AsyncWrite + Unpin, state: &State, heard: &Notify) -> io::Result<()> {
+    async fn run(
+        &mut self,
+        mut to: impl AsyncWrite + Unpin,
+        state: &State,
+        heard: &Notify,
+    ) -> io::Result<()> {
         let mut told = state.received.load(Relaxed);
         to.write_all(&frame(0, told, 0, &[])).await?;
         if !self.kept.is_empty() {
@@ -227,7 +232,8 @@ mod tests {
                 let lossy = async move {
                     let ((from_a, mut to_a), (from_b, mut to_b)) =
                         (tokio::io::split(&mut to_a), tokio::io::split(&mut to_b));
-                    let [mut from_a, mut from_b] = [from_a, from_b].map(|it| it.take(cuts.pow(3).min(200_000)));
+                    let [mut from_a, mut from_b] =
+                        [from_a, from_b].map(|it| it.take(cuts.pow(3).min(200_000)));
                     tokio::select! {
                         _ = tokio::io::copy(&mut from_a, &mut to_b) => {}
                         _ = tokio::io::copy(&mut from_b, &mut to_a) => {}

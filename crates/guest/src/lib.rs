@@ -100,7 +100,9 @@ fn host_of(setup: &GuestSetup) -> Option<Host> {
     let (root, cache) = (setup.workspace.as_path().into(), cache.as_path());
     let workspace = Workspace { id: WorkspaceId::random(), root, git_dir: None };
     let tree = Directory::new(&workspace, skip, cache.into());
-    Some(Host::new(Box::new(tree), cache.parent()?.into()))
+    // A container made elsewhere may have no other directory to write in.
+    let spool = cache.parent().filter(|it| it.is_dir()).unwrap_or(&workspace.root);
+    Some(Host::new(Box::new(tree), spool.into()))
 }
 
 struct Guest {

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use sandbar_core::{Action, ErrorKind, Files, Instance, Notice, Reporter, Result};
+use sandbar_core::{Action, ErrorKind, Files, Instance, Network, Notice, Reporter, Result};
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -187,8 +187,13 @@ impl Start<'_> {
                 true => Vec::new(),
                 false => Grants::new(&self.site.home, &record.workspace.id).hosts()?,
             };
+            let is_wanted = record.spec.network != Network::default();
             egress =
-                Some(Egress::start(&guest, &record.spec, granted, commands, self.closing).await?);
+                match Egress::start(&guest, &record.spec, granted, commands, self.closing).await {
+                    // A server may run it on a driver that has no network.
+                    Err(error) if error.kind == ErrorKind::Unsupported && !is_wanted => None,
+                    started => Some(started?),
+                };
         }
         record.provider_id = instance.provider_id();
         record.last_used = Some(Timestamp::now());

@@ -9,7 +9,7 @@ use sandbar_api::{
     resumable::{Parting, Resumable},
 };
 use sandbar_core::{ActionId, ErrorKind, Reporter, Result, SandboxId};
-use tokio::time::{sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use crate::server::{START_TIME, Server};
@@ -18,6 +18,8 @@ const LEASE: &str = "SANDBAR_REMOTE_LEASE";
 /// The pauses before attempts to connect again double from the one to the other.
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A cut this soon after another goes without a note.
+const QUIET: Duration = Duration::from_secs(10);
 
 pub struct Link {
     pub guest: GuestLink,
@@ -100,16 +102,24 @@ impl Carrier {
     /// Returns nothing if the link was lost, and not closed.
     async fn run(&mut self, mut connection: Upgraded, closing: &CancellationToken) -> Option<()> {
         let (address, seconds) = (self.server.address.clone(), self.request.seconds);
+        let mut last_told: Option<Instant> = None;
         while self.stream.carry(connection).await == Parting::Cut {
             if closing.is_cancelled() {
                 return None;
             }
-            self.reporter
-                .note(format!("lost the connection to {address}; trying again for {seconds} s"));
+            let is_news = last_told.is_none_or(|time| time.elapsed() > QUIET);
+            if is_news {
+                last_told = Some(Instant::now());
+                self.reporter.note(format!(
+                    "lost the connection to {address}; trying again for {seconds} s"
+                ));
+            }
             let again = timeout_at(self.stream.deadline(), self.reconnect());
             let why = match closing.run_until_cancelled(again).await? {
                 Ok(Ok(again)) => {
-                    self.reporter.note(format!("connected to {address} again"));
+                    if is_news {
+                        self.reporter.note(format!("connected to {address} again"));
+                    }
                     connection = again;
                     continue;
                 }

@@ -18,7 +18,9 @@ pub async fn send(State(host): State<Host>, wanted: Body) -> Reply<Body> {
     wanted.iter().try_for_each(|file| checks::path(&file.path))?;
     let (outbox, parts) = Outbox::new();
     tokio::task::spawn_blocking(move || {
-        let (scans, mut batch) = (host.0.scans.read(), Batch::new(|parts| outbox.send(parts)));
+        // Not behind a waiting scan: the near side may need this file to go on with another.
+        let scans = host.0.scans.read_recursive();
+        let mut batch = Batch::new(|parts| outbox.send(parts));
         let sent = wanted.iter().try_for_each(|file| {
             let last = read(scans.tree.as_ref(), file, |bytes| {
                 let length = bytes.len();
