@@ -85,8 +85,12 @@ fn a_command_starts_where_it_was_given(world: &World) {
 
 fn json_holds_the_output_and_the_checkpoint(world: &World) {
     let flags = format!("--json --sandbox-id {}", world.create(""));
-    let result =
-        world.script(&flags, "echo out; echo err >&2; touch made; exit 3").run().exits(3).json();
+    let result = world
+        .script(&flags, "echo out; echo err >&2; touch made; exit 3")
+        .env_remove("SANDBAR_APPLY")
+        .run()
+        .exits(3)
+        .json();
     let checkpoint = &world.run(&format!("log {flags}")).ok().json()[0]["id"];
     assert_eq!(
         result,
@@ -122,8 +126,10 @@ fn stubborn(world: &World) -> String {
 fn a_timeout_ends_the_whole_tree_and_spares_other_jobs(world: &World) {
     let sandbox = world.create("");
     world.script(&format!("--sandbox-id {sandbox} --detach"), "sleep 600").run().ok();
-    let timed =
-        world.script(&format!("--sandbox-id {sandbox} --timeout 2"), &stubborn(world)).run();
+    let timed = world
+        .script(&format!("--sandbox-id {sandbox} --timeout 2"), &stubborn(world))
+        .env_remove("SANDBAR_APPLY")
+        .run();
     timed.exits(124).prints("started\n").says("timed out");
     assert!(!process_exists(&world.long_sleep()));
     assert_eq!(world.run("job list --json").json()[0]["state"], "running");

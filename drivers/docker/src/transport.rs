@@ -22,6 +22,7 @@ use tokio_rustls::{
     TlsConnector,
     rustls::{
         ClientConfig, RootCertStore,
+        client::Resumption,
         crypto::aws_lc_rs,
         pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
     },
@@ -199,13 +200,15 @@ fn tls(directory: &Path) -> io::Result<TlsConnector> {
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
         .with_root_certificates(roots);
-    let config = if directory.join("cert.pem").exists() {
+    let mut config = if directory.join("cert.pem").exists() {
         let key = PrivateKeyDer::from_pem_file(directory.join("key.pem"));
         let key = key.map_err(|cause| unreadable("key.pem", cause))?;
         config.with_client_auth_cert(read("cert.pem")?, key).map_err(io::Error::other)?
     } else {
         config.with_no_client_auth()
     };
+    // The `docker` command resumes no session, and proxies on OpenSSL can fail if asked to.
+    config.resumption = Resumption::disabled();
     Ok(Arc::new(config).into())
 }
 
