@@ -155,7 +155,7 @@ impl Reader for Chunks {
             "" if chunk["promptFeedback"]["blockReason"].is_string() => Some(Stop::Refused),
             "" | "FINISH_REASON_UNSPECIFIED" => self.stop,
             "STOP" => Some(Stop::Finished),
-            "MAX_TOKENS" => Some(Stop::CutOff),
+            "MAX_TOKENS" | "CONTINUATION" => Some(Stop::CutOff),
             reason @ ("MALFORMED_FUNCTION_CALL"
             | "MALFORMED_RESPONSE"
             | "UNEXPECTED_TOOL_CALL"
