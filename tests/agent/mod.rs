@@ -1,7 +1,13 @@
 //! `sandbar run`, against a scripted model.
 
+mod automation;
+mod checks;
+mod compaction;
+mod conduct;
 mod models;
 mod output;
+mod rewind;
+mod sessions;
 mod story;
 mod tools;
 
@@ -10,15 +16,26 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::{
-    harness::{Case, World},
-    scripted_model::{KEY, ScriptedModel},
+    harness::{Case, Run, World},
+    scripted_model::{Heard, KEY, ScriptedModel},
 };
 
 pub fn cases() -> Vec<Case> {
-    [models::cases(), output::cases(), story::cases(), tools::cases()]
-        .into_iter()
-        .flat_map(|list| list.0)
-        .collect()
+    [
+        automation::cases(),
+        checks::cases(),
+        compaction::cases(),
+        conduct::cases(),
+        rewind::cases(),
+        sessions::cases(),
+        models::cases(),
+        output::cases(),
+        story::cases(),
+        tools::cases(),
+    ]
+    .into_iter()
+    .flat_map(|list| list.0)
+    .collect()
 }
 
 fn serve(lines: impl IntoIterator<Item = Value>) -> ScriptedModel {
@@ -67,4 +84,39 @@ fn sandboxes(world: &World) -> Vec<Value> {
 #[track_caller]
 fn assert_has(text: &str, wanted: &str) {
     assert!(text.contains(wanted), "{wanted:?} is not in:\n{text:.2000}");
+}
+
+/// The text of all that a Chat Completions request holds after the system prompt.
+fn conversation(request: &Heard) -> String {
+    let messages = request.body["messages"].as_array().unwrap()[1..].iter();
+    let text = |message: &Value| {
+        format!("{}{}\n", message["content"].as_str().unwrap_or(""), message["tool_calls"])
+    };
+    messages.map(text).collect()
+}
+
+fn system_prompt(request: &Heard) -> &str {
+    request.body["messages"][0]["content"].as_str().unwrap()
+}
+
+/// Runs a turn whose replies are these, and returns its result with the requests that it made.
+#[track_caller]
+fn turn<const N: usize>(world: &World, flags: &str, lines: [Value; N]) -> (Value, Vec<Heard>) {
+    let model = serve(lines);
+    let result = run(world, &model, &format!("--output-format json {flags}")).run().json();
+    assert_eq!(model.refused(), [""; 0]);
+    (result, model.heard())
+}
+
+fn sessions(world: &World) -> Vec<Value> {
+    world.run("session list --json").ok().json().as_array().unwrap().clone()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not text"))
+}
+
+#[track_caller]
+fn assert_has_all(text: &str, wanted: &[&str]) {
+    wanted.iter().for_each(|wanted| assert_has(text, wanted));
 }

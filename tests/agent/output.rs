@@ -32,9 +32,11 @@ fn json_is_one_event_a_line_and_ends_with_the_result(world: &World) {
         types,
         [
             "start",
+            "prompt",
             "request",
             "reply",
             "tool_call",
+            "output",
             "tool_result",
             "request",
             "text",
@@ -42,9 +44,9 @@ fn json_is_one_event_a_line_and_ends_with_the_result(world: &World) {
             "result"
         ]
     );
-    let (step, result) = (&world.log()[0], &events[8]);
+    let (step, result) = (&world.log()[0], &events[10]);
     assert_eq!(
-        json!([events[4]["output"], events[4]["steps"][0]["id"]]),
+        json!([events[6]["output"], events[6]["steps"][0]["id"]]),
         json!(["hi", step["id"]])
     );
     let fields = ["status", "text", "session", "sandbox", "changes"].map(|field| &result[field]);
@@ -96,7 +98,10 @@ fn no_escape_code_reaches_the_terminal(world: &World) {
 
 fn without_checkpoints_no_undo_is_offered(world: &World) {
     let model = serve([shell("touch new"), say("Done.")]);
-    let ran = run(world, &model, "--no-checkpoints go").run().ok().says("Checkpoints are off");
+    let ran = run(world, &model, "--no-checkpoints --approval auto go")
+        .run()
+        .ok()
+        .says("Checkpoints are off");
     assert!(world.exists("new") && !ran.stderr.contains("undo"));
     assert_has(&model.heard()[0].body.to_string(), "Checkpoints are off");
 }

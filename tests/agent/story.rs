@@ -47,10 +47,11 @@ fn a_fix_is_kept_and_a_later_disaster_is_taken_back(world: &World) {
         .prints("Fixed.\n")
         .says("~ sum.sh")
         .says("sandbar undo --turn");
-    let changed = "replaced the text at line 1\n[changed in the workspace: modified sum.sh]";
-    assert_eq!(told(&model), ["failed\n[exit 1]", changed, "passed\n[exit 0]"]);
+    let results = told(&model);
+    assert_eq!([&results[0], &results[2]], ["failed\n[exit 1]", "passed\n[exit 0]"]);
+    assert_has(&results[1], "changed in the workspace: modified sum.sh]");
     let id = first.stderr.lines().find_map(|line| line.strip_prefix("sandbox-id: ")).unwrap();
-    assert_has(&first.stderr, &format!("sandbar run --sandbox-id {id}"));
+    assert_has(&first.stderr, "Checked: `sh test.sh` passed.");
     let kept = &sandboxes(world)[0];
     assert_eq!(
         json!([kept["id"], kept["state"], kept["driver"]]),
@@ -101,7 +102,7 @@ fn a_sandbox_with_a_server_runs_on_and_one_that_was_given_is_left_running(world:
     let sleep = world.long_sleep();
     let model = serve([shell(&format!("{sleep} &")), say("Started.")]);
     run(world, &model, "serve").run().ok().says("sandbar sandbox stop");
-    assert_has(&told(&model)[0], "still running");
+    assert_has(&told(&model)[0], "run on as job 1");
     assert!(process_exists(&sleep));
 
     let id = sandboxes(world)[0]["id"].as_str().unwrap().to_owned();

@@ -49,6 +49,7 @@ impl Turn<'_> {
             if has_state {
                 self.agent.session.keep_tool_state(self.agent.tools.state())?;
             }
+            todos.iter().for_each(|todos| self.outcome.todos.clone_from(todos));
             let todos = todos.map(|todos| Event::Todos { todos });
             for event in todos.into_iter().chain(check.map(|check| Event::Check { check })) {
                 self.agent.record(self.user, event, None)?;

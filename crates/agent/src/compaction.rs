@@ -18,6 +18,7 @@ use crate::{
 pub(crate) const BYTES_PER_TOKEN: usize = 3;
 /// A cut leaves at least this many bytes of a text.
 const MIN_KEPT: usize = 400;
+const WORK: &str = "[Sandbar] The work so far:\n";
 const SUMMARIZER: &str = "You are given the record of a coding agent's work so far. The agent will go \
     on with only the user's messages, its last few steps and your summary. Write down what it \
     needs: what has been done, and in which files; what was learned about the code; the commands \
@@ -62,10 +63,8 @@ impl Agent {
             Compaction::Trim => (None, Usage::default()),
             _ => self.summarize(old, room * 2 / 3, user).await?,
         };
-        head += &match summary {
-            Some(summary) => format!("A summary of the work so far:\n{}", cut(&summary, room / 4)),
-            None => format!("Your earlier calls were:\n{}", cut(&calls(old), room / 8)),
-        };
+        head += WORK;
+        head += &cut(&summary.unwrap_or_else(|| calls(old)), room / 4);
         let messages: Vec<_> = [Message::User(head)].into_iter().chain(recent).collect();
         let after = self.session.tokens_of(&messages);
         self.record(user, Event::Compacted { before, after }, Some(Fact::Compacted(messages)))?;
@@ -163,7 +162,12 @@ fn lines(message: &Message) -> Vec<String> {
     }
 }
 
+/// A line for each call, after what an earlier compaction had to say.
 fn calls(old: &[Message]) -> String {
+    let earlier = match old.first() {
+        Some(Message::User(head)) => head.rsplit_once(WORK).map(|(_, work)| format!("{work}\n")),
+        _ => None,
+    };
     let calls = old.iter().filter_map(|message| match message {
         Message::Reply(reply) => Some(&reply.calls),
         _ => None,
@@ -171,7 +175,7 @@ fn calls(old: &[Message]) -> String {
     let line = |call: &sandbar_model::ToolCall| {
         format!("- {} {}\n", call.name, &call.arguments[..call.arguments.floor_char_boundary(120)])
     };
-    calls.flatten().map(line).collect()
+    earlier.into_iter().chain(calls.flatten().map(line)).collect()
 }
 
 /// Joins texts within about `room` bytes. The longest are cut first, and then the middle goes.

@@ -66,7 +66,7 @@ pub struct Outcome {
     pub checks: Vec<Check>,
     /// Why those do not show that the work is sound, whatever the model says.
     pub doubt: Option<String>,
-    /// The model's to-do list.
+    /// The model's to-do list, if the turn changed it or is not done.
     pub todos: Vec<Todo>,
     /// The tokens that the replies took to write, and the time.
     #[serde(skip)]

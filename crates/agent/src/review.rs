@@ -14,13 +14,11 @@ impl Turn<'_> {
             let words = "The plan is accepted, and the workspace is now writable. Carry it out.";
             return self.send_back("carrying out the plan".into(), words);
         }
-        if mode.is_read_only() {
-            return Ok(Some(Status::Done));
-        }
+        let can_go_on = has_steps_left && !mode.is_read_only();
         if let Some(command) = self.agent.options.check.clone() {
-            return self.check(&command, has_steps_left).await;
+            return self.check(&command, can_go_on).await;
         }
-        match self.checks.objection().filter(|_| has_steps_left) {
+        match self.checks.objection().filter(|_| can_go_on) {
             None => Ok(Some(Status::Done)),
             Some(doubt) => self.send_back(
                 format!("sent the model back: {doubt}"),
@@ -34,7 +32,7 @@ impl Turn<'_> {
     }
 
     /// Runs `--check`. A failure goes back to the model for as long as it does something about it.
-    async fn check(&mut self, command: &str, has_steps_left: bool) -> Result<Option<Status>> {
+    async fn check(&mut self, command: &str, can_go_on: bool) -> Result<Option<Status>> {
         if self.checks.is_failure_unheeded() {
             return Ok(Some(Status::CheckFailed));
         }
@@ -46,16 +44,15 @@ impl Turn<'_> {
         }
         let check = self.checks.note_required(command, has_passed);
         self.agent.record(self.user, Event::Check { check }, None)?;
-        if has_passed {
-            return Ok(Some(Status::Done));
+        if has_passed || !can_go_on {
+            return Ok(Some(if has_passed { Status::Done } else { Status::CheckFailed }));
         }
         let output = enclose("command_output", &output);
         let words = format!(
             "The task is done only when this command of the user's succeeds, and it fails:\n\
              {command}\n\n{output}\n\nFix the cause, and do not weaken the check."
         );
-        self.send_back("sent the model back: --check failed".into(), &words)?;
-        Ok((!has_steps_left).then_some(Status::CheckFailed))
+        self.send_back("sent the model back: --check failed".into(), &words)
     }
 
     pub fn send_back(&mut self, gist: String, words: &str) -> Result<Option<Status>> {
@@ -80,8 +77,10 @@ impl Turn<'_> {
         {
             outcome.fail(error);
         }
-        (outcome.doubt, outcome.todos) = (checks.doubt(), agent.tools.state().todos);
-        outcome.checks = checks.into_list();
+        if outcome.status != Status::Done {
+            outcome.todos = agent.tools.state().todos;
+        }
+        (outcome.doubt, outcome.checks) = (checks.doubt(), checks.into_list());
         outcome
     }
 

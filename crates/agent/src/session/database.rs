@@ -16,6 +16,8 @@ use rusqlite::{
 use sandbar_core::{Context, Error, ErrorKind, OsText, Result, SessionId};
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::vfs;
+
 const FILE: &str = "sessions.db";
 /// The version of the tables, and of the JSON in them.
 const VERSION: u32 = 1;
@@ -33,6 +35,8 @@ pub(super) struct Database {
     connection: Mutex<Connection>,
     /// There is none for a database in memory.
     directory: Option<PathBuf>,
+    /// The same, open. It is dropped after the connection.
+    _handle: Option<File>,
 }
 
 /// The right to add to a session. It ends with its process at the latest.
@@ -50,14 +54,18 @@ impl Database {
             }
             _ => {}
         }
+        let handle = File::open(directory).context(cannot)?;
         let connection =
-            Connection::open(&path).map_err(|cause| failed(Some(directory), &cause))?;
-        let database = Self { connection: connection.into(), directory: Some(directory.into()) };
+            vfs::open(&handle, FILE).map_err(|cause| failed(Some(directory), &cause))?;
+        let database = Self {
+            connection: connection.into(),
+            directory: Some(directory.into()),
+            _handle: Some(handle),
+        };
         database.with(|it| it.busy_timeout(PATIENCE).and_then(|()| it.execute_batch(SETTINGS)))?;
         if database.version()? == 0 {
             // A change of journal does not wait its turn, as other writes do.
-            let lock = File::open(directory).context(cannot)?;
-            lock.lock().context(cannot)?;
+            let _alone = lock(directory).context(cannot)?;
             if database.version()? == 0 {
                 database.create()?;
             }
@@ -71,7 +79,7 @@ impl Database {
 
     pub fn in_memory() -> Result<Self> {
         let connection = Connection::open_in_memory().map_err(|cause| failed(None, &cause))?;
-        let database = Self { connection: connection.into(), directory: None };
+        let database = Self { connection: connection.into(), directory: None, _handle: None };
         database.create().map(|()| database)
     }
 
@@ -114,6 +122,7 @@ impl Database {
         let Some(directory) = &self.directory else { return Ok(Hold(None)) };
         let path = directory.join(format!("{id}.lock"));
         let cannot = || format!("cannot lock {}", OsText::from(&path));
+        let _alone = lock(directory).context(cannot)?;
         loop {
             let file = File::options().append(true).create(true).mode(0o600).open(&path);
             let file = file.context(cannot)?;
@@ -135,6 +144,8 @@ impl Database {
 
     /// The ids of the sessions that have a holder.
     pub fn held(&self) -> Vec<String> {
+        // Looking takes a lock for a moment, which must not turn a holder away.
+        let _alone = self.directory.as_deref().map(lock);
         let files = self.directory.iter().flat_map(fs::read_dir).flatten().flatten();
         let held = files.filter_map(|file| {
             let id = file.file_name().to_str()?.strip_suffix(".lock")?.to_owned();
@@ -150,6 +161,11 @@ impl Drop for Hold {
             drop(fs::remove_file(path));
         }
     }
+}
+
+fn lock(directory: &Path) -> io::Result<File> {
+    let file = File::open(directory)?;
+    file.lock().map(|()| file)
 }
 
 fn failed(directory: Option<&Path>, cause: &rusqlite::Error) -> Error {

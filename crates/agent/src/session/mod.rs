@@ -7,6 +7,7 @@ mod database;
 mod export;
 mod held;
 mod rewind;
+mod vfs;
 
 use std::{path::Path, sync::Arc};
 

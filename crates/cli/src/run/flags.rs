@@ -20,6 +20,9 @@ use crate::{
 
 #[derive(Clone, clap::Args)]
 pub struct RunArgs {
+    // First, since each field takes its flags out of the matches.
+    #[command(flatten)]
+    pub given: Given,
     /// The task; piped text comes along as data, or with no PROMPT is the task
     pub prompt: Option<String>,
     /// Read the task from a file, or from stdin with -
@@ -44,8 +47,6 @@ pub struct RunArgs {
     pub model: ModelArgs,
     #[command(flatten)]
     pub choice: Choice,
-    #[command(flatten)]
-    pub given: Given,
 }
 
 #[derive(Clone, clap::Args)]
@@ -94,19 +95,18 @@ pub struct Conduct {
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Choosing a session")]
-#[group(multiple = false)]
 pub struct SessionArgs {
     /// Continue this session, in its sandbox
-    #[arg(short, long, value_name = "ID")]
+    #[arg(group = "which", short, long, value_name = "ID")]
     pub session: Option<String>,
     /// Continue the session that was last used in this workspace
-    #[arg(long = "continue")]
+    #[arg(group = "which", long = "continue")]
     pub latest: bool,
     /// Pick one of this workspace's sessions to continue
-    #[arg(long)]
+    #[arg(group = "which", long)]
     pub resume: bool,
     /// Give the new session this id
-    #[arg(long, value_name = "UUID", value_parser = uuid)]
+    #[arg(group = "which", long, value_name = "UUID", value_parser = uuid)]
     pub new_session_id: Option<SessionId>,
     /// Store nothing of the conversation
     #[arg(long, env = "SANDBAR_EPHEMERAL", value_parser = BoolishValueParser::new())]

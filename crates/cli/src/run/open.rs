@@ -157,6 +157,10 @@ async fn wanted(
         }
     };
     refuse_sandbox_flags(args, flag)?;
+    if flags.ephemeral {
+        let error = format!("{flag} adds to a stored session, and --ephemeral forbids that");
+        return Err(ErrorKind::Usage.error(error).hint("leave out one of them"));
+    }
     let sessions = session::stored(app)?;
     if let Some(wanted) = &flags.session {
         return sessions.find(wanted).map(|found| Ok((sessions, found.id)));

@@ -89,6 +89,8 @@ impl Opened {
                 advise("Do it:", format!("{run} --mode code \"carry out the plan\""));
             }
             advise("Go on:", format!("{run} \"…\""));
+        } else if fate != Fate::Removed {
+            advise("Reuse:", format!("run --sandbox-id {id} \"…\""));
         }
         lines
     }
