@@ -57,7 +57,8 @@ fn files_and_conversation_go_back_together_and_nothing_is_lost(world: &World) {
         said.contains("One.") && ["bad", "worse", "[Sandbar]"].iter().all(|it| !said.contains(it))
     );
 
-    world.run("redo").ok();
+    world.sh("touch later").ok();
+    world.run(&format!("undo {}", text(&rewound["files"]["entry"]["id"]))).ok();
     assert!(!world.exists(".env") && world.read("list").starts_with("one"));
     let (_, heard) = turn(world, &format!("-s {} on", text(&rewound["backup"])), [say("Five.")]);
     assert_has(&conversation(&heard[0]), "worse");
@@ -103,7 +104,7 @@ fn the_model_hears_once_of_an_undo_that_was_not_its_own(world: &World) {
 fn a_copy_is_rewound_and_the_directory_left_alone(world: &World) {
     world.write("a", "mine\n");
     let id = turn(world, "--copy go", [shell("rm a; touch b"), say("One.")]).0["session"].clone();
-    world.run(&format!("session rewind {}", text(&id))).ok().says("redo --sandbox-id");
+    world.run(&format!("session rewind {}", text(&id))).ok().says("--sandbox-id");
     let (_, heard) = turn(world, "--continue look", [shell("ls"), say("Two.")]);
     assert_eq!(heard[1].results, ["a\n[exit 0]"]);
     assert_eq!(world.snapshot().len(), 1);

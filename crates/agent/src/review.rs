@@ -77,6 +77,11 @@ impl Turn<'_> {
         {
             outcome.fail(error);
         }
+        if outcome.status == Status::Interrupted
+            && let Err(error) = agent.session.leave_note("The user interrupted that turn.")
+        {
+            outcome.error = Some(error);
+        }
         if outcome.status != Status::Done {
             outcome.todos = agent.tools.state().todos;
         }

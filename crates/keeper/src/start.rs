@@ -139,7 +139,7 @@ impl Start<'_> {
         let first = self.first.filter(|_| !record.upkeep.kept);
         let capture = Recording::start(&self.site.home, &as_it_is, first, reporter);
         // A kept container with other mounts would have to be made anew, so it takes no chances.
-        if record.upkeep.kept {
+        if record.upkeep.kept && self.site.driver(Some(&record.driver))?.capabilities().images {
             let (recording, uncaptured) = capture.await?;
             return Ok((self.launch(record, uncaptured).await?, recording));
         }

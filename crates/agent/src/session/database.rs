@@ -83,6 +83,11 @@ impl Database {
         database.create().map(|()| database)
     }
 
+    /// The first write starts the log, which takes a sync. This one changes nothing.
+    pub fn warm_up(&self) -> Result<()> {
+        self.with(|it| it.pragma_update(None, "user_version", VERSION))
+    }
+
     fn version(&self) -> Result<u32> {
         self.with(|it| it.pragma_query_value(None, "user_version", |row| row.get(0)))
     }

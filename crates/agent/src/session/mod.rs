@@ -104,6 +104,11 @@ impl Sessions {
         Database::open(directory).map(|database| Self(database.into()))
     }
 
+    /// Does now what would slow the first write, for a caller that is waiting anyway.
+    pub fn warmed_up(self) -> Result<Self> {
+        self.0.warm_up().map(|()| self)
+    }
+
     /// A place for sessions that go with this process.
     pub fn in_memory() -> Result<Self> {
         Database::in_memory().map(|database| Self(database.into()))

@@ -39,7 +39,7 @@ pub struct Rewound {
     pub what: What,
     /// Whether nothing was really changed.
     pub dry_run: bool,
-    /// The undo, if there were changes to take back. A redo reverses it.
+    /// The undo, if there were changes to take back. It can be undone in its turn.
     pub files: Option<sandbar_core::Rewound>,
     /// A new session that holds the conversation as it was.
     pub backup: Option<SessionId>,

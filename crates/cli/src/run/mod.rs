@@ -18,7 +18,7 @@ use sandbar::{ErrorKind, Result};
 use sandbar_agent::{Event, Outcome, Request};
 use tokio::sync::mpsc;
 
-use self::transcript::Transcript;
+use self::{flags::Format, transcript::Transcript};
 pub use self::{
     flags::{Format, RunArgs},
     launch::Launch,
@@ -35,9 +35,11 @@ pub async fn run(app: &App, args: RunArgs) -> Result<u8> {
 }
 
 async fn work(app: &App, args: &RunArgs, transcript: &Transcript) -> Result<u8> {
-    let (is_driven, is_typed_to) = (args.reads_requests(), open::has_terminal());
+    let is_driven = args.reads_requests();
+    // A program can answer only what it is shown.
+    let attended = if is_driven { args.format(app) != Format::Json } else { open::has_terminal() };
     let prompt = if is_driven { first_prompt(args)? } else { Some(prompt::needed(args)?) };
-    let (agent, opened) = open(app, args, Which::AsFlagged, is_driven || is_typed_to).await?;
+    let (agent, opened) = open(app, args, Which::AsFlagged, attended).await?;
     let mut signals = Signals::catch()?;
     transcript.start(&opened, args.model.is_scripted());
 

@@ -198,7 +198,7 @@ async fn begin(app: &App, args: &RunArgs, id: SessionId) -> Result<Parts> {
     let (directory, is_ephemeral) = (session::directory(app), args.session.ephemeral);
     let sessions = tokio::task::spawn_blocking(move || match is_ephemeral {
         true => Sessions::in_memory(),
-        false => Sessions::open(&directory),
+        false => Sessions::open(&directory)?.warmed_up(),
     });
     let sandbox = launch.first_sandbox(app, &args.choice).await?;
     let info = SessionInfo::new(id, sandbox.record.id.clone(), sandbox.record.workspace.clone());
@@ -229,13 +229,14 @@ fn asks_for_mode(args: &RunArgs) -> bool {
     args.given.has("mode") || args.conduct.execute_plan
 }
 
-fn tool_options(RunArgs { conduct, .. }: &RunArgs) -> Result<ToolOptions> {
+fn tool_options(args: &RunArgs) -> Result<ToolOptions> {
+    let conduct = &args.conduct;
     let options = ToolOptions {
         disabled: conduct.disable_tool.clone(),
         no_shell: conduct.no_shell,
         shell: conduct.shell.clone(),
         command_timeout: conduct.command_timeout,
-        ask_about_hosts: has_terminal(),
+        ask_about_hosts: has_terminal() && !args.reads_requests(),
     };
     options.check().map(|()| options)
 }

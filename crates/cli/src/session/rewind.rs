@@ -78,14 +78,14 @@ fn advise(app: &App, session: &SessionInfo, rewound: &Rewound, is_copy: bool) {
     let advise = |what: &str, command: String| {
         ui::aside(format_args!("{DIM}{what:17}{DIM:#} {BOLD}{sandbar} {command}{BOLD:#}"));
     };
-    if rewound.files.is_some() {
+    if let Some(undo) = rewound.files.as_ref().and_then(|files| files.entry.as_ref()) {
         let root = &session.workspace.root;
         let whose = match std::env::current_dir().is_ok_and(|here| here.starts_with(root)) {
             _ if is_copy => format!(" --sandbox-id {}", session.sandbox),
             true => String::new(),
             false => format!(" -C {}", text::one_line(crate::exec::quote(root.as_os_str()))),
         };
-        advise("Files back:", format!("redo{whose}"));
+        advise("Files back:", format!("undo {}{whose}", undo.id));
     }
     if let Some(backup) = &rewound.backup {
         advise("Old conversation:", format!("session show {backup}"));
