@@ -43,12 +43,9 @@ impl Turn<'_> {
             });
             self.watchdog.note(call, script.as_deref(), &answer);
             let check = self.checks.note(script.as_deref(), &answer);
-            let (todos, has_state) = (answer.todos.take(), answer.state_changed);
+            let todos = answer.todos.take();
             let said = Fact::result(&call.id, &answer);
             self.finish(&call.id, answer, Some(said))?;
-            if has_state {
-                self.agent.session.keep_tool_state(self.agent.tools.state())?;
-            }
             todos.iter().for_each(|todos| self.outcome.todos.clone_from(todos));
             let todos = todos.map(|todos| Event::Todos { todos });
             for event in todos.into_iter().chain(check.map(|check| Event::Check { check })) {
@@ -82,7 +79,11 @@ impl Turn<'_> {
     /// Records a call's answer.
     pub fn finish(&mut self, id: &str, answer: Answer, fact: Option<Fact>) -> Result<()> {
         self.outcome.steps.extend_from_slice(&answer.steps);
-        self.agent.record(self.user, Event::answered(id, answer), fact)
+        let state = answer.state_changed.then(|| self.agent.tools.state());
+        let event = Event::answered(id, answer);
+        self.agent.session.write_answer(&event, fact, state)?;
+        (self.user.emit)(event);
+        Ok(())
     }
 
     async fn run(&mut self, id: &str, call: &Call, action: ActionId) -> Result<Answer> {

@@ -37,8 +37,9 @@ impl Agent {
                 }
             };
             let said = Fact::result(&call.id, &answer);
-            events.push(Event::answered(&call.id, answer));
-            self.session.write(events.last(), Some(said))?;
+            let event = Event::answered(&call.id, answer);
+            self.session.write_answer(&event, Some(said), Some(self.tools.state()))?;
+            events.push(event);
         }
         if has_ended {
             return Ok(());

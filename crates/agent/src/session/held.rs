@@ -126,6 +126,28 @@ impl Session {
         Ok(())
     }
 
+    /// Stores a call's answer, and in the same commit what it did to the tools' state. One state is
+    /// kept for each turn, which is all that a rewind needs.
+    pub(crate) fn write_answer(
+        &mut self,
+        event: &Event,
+        fact: Option<Fact>,
+        state: Option<ToolState>,
+    ) -> Result<()> {
+        let Some(state) = state else { return self.write(Some(event), fact) };
+        let sql = "DELETE FROM items WHERE turn = ?2 AND id = \
+                   (SELECT id FROM items WHERE session = ?1 AND kind = 'tools' ORDER BY id DESC LIMIT 1)";
+        self.sessions.0.transaction(|connection| {
+            connection
+                .prepare_cached(sql)?
+                .execute(params![self.info.id.as_str(), self.info.turns])?;
+            add(connection, &self.info, None, Some(&Fact::Tools(state)))?;
+            add(connection, &self.info, Some(event), fact.as_ref())
+        })?;
+        fact.into_iter().for_each(|fact| self.apply(fact));
+        Ok(())
+    }
+
     /// Tells the model something at its next turn.
     pub fn leave_note(&mut self, words: &str) -> Result<()> {
         // Nothing may come between a call and its result.
@@ -211,18 +233,6 @@ impl Session {
             _ => None,
         });
         Ok(texts.collect())
-    }
-
-    /// Keeps one state for each turn, which is all that a rewind needs.
-    pub(crate) fn keep_tool_state(&self, state: ToolState) -> Result<()> {
-        let sql = "DELETE FROM items WHERE turn = ?2 AND id = \
-                   (SELECT id FROM items WHERE session = ?1 AND kind = 'tools' ORDER BY id DESC LIMIT 1)";
-        self.sessions.0.transaction(|connection| {
-            connection
-                .prepare_cached(sql)?
-                .execute(params![self.info.id.as_str(), self.info.turns])?;
-            add(connection, &self.info, None, Some(&Fact::Tools(state)))
-        })
     }
 
     pub(crate) fn tool_state(&self) -> Result<ToolState> {
