@@ -9,7 +9,7 @@ use sandbar_model::{Message, Progress, Request, Stop, Usage};
 use crate::{
     Agent, Compaction, Event,
     data::enclose,
-    session::Fact,
+    session::{Conversation, Fact},
     tools::{Todo, TodoStatus},
     user::User,
 };
@@ -40,7 +40,7 @@ impl Agent {
         user: &User<'_>,
         refusals: u32,
     ) -> Result<Option<Usage>> {
-        let (messages, before) = (self.session.messages(), self.session.tokens());
+        let (messages, before) = (self.session.conversation.messages(), self.session.tokens());
         let whole: usize = messages.iter().map(size).sum();
         let window = self.model.facts().context_window.map(|it| it as usize * BYTES_PER_TOKEN);
         let room = window.unwrap_or(whole).min(whole) >> refusals.saturating_sub(1);
@@ -66,7 +66,7 @@ impl Agent {
         head += WORK;
         head += &cut(&summary.unwrap_or_else(|| calls(old)), room / 4);
         let messages: Vec<_> = [Message::User(head)].into_iter().chain(recent).collect();
-        let after = self.session.tokens_of(&messages);
+        let after = Conversation::tokens_of(&messages);
         self.record(user, Event::Compacted { before, after }, Some(Fact::Compacted(messages)))?;
         Ok(Some(usage))
     }
@@ -83,7 +83,7 @@ impl Agent {
         let request =
             Request { system: SUMMARIZER, messages: &[Message::User(record)], tools: &[] };
         let watch = |progress: Progress<'_>| {
-            if let Progress::Retry { .. } = progress {
+            if let Progress::Retry { .. } | Progress::Note(_) = progress {
                 (user.emit)(progress.into());
             }
         };

@@ -19,7 +19,7 @@ impl Agent {
     /// Gives every call of the last turn an answer, and runs none. A front end hears only a note,
     /// since the turn is not one that it began.
     pub(crate) async fn recover(&mut self, user: &User<'_>) -> Result<()> {
-        let (open, began) = self.session.open_calls();
+        let (open, began) = self.session.conversation.open_calls();
         let mut events = self.session.last_turn()?;
         let Some(Event::Prompt { turn, .. }) = events.first().cloned() else { return Ok(()) };
         let has_ended = events.iter().any(|event| matches!(event, Event::Result(_)));

@@ -87,7 +87,7 @@ impl<'a> Turn<'a> {
         let mut refusals = 0;
         loop {
             (self.user.emit)(Event::Request { step });
-            let (messages, since) = (self.agent.session.messages(), Instant::now());
+            let (messages, since) = (self.agent.session.conversation.messages(), Instant::now());
             let request = Request { system: &self.system, messages, tools: &self.specs };
             let watch = |progress: Progress<'_>| (self.user.emit)(progress.into());
             match self.agent.model.reply(&request, &watch).await {
@@ -117,7 +117,7 @@ impl<'a> Turn<'a> {
         let tokens_per_second = self.outcome.count(&reply, since.elapsed());
         let said = Message::Reply(reply);
         let context = ContextUse {
-            tokens: self.agent.session.tokens_with(&said),
+            tokens: self.agent.session.conversation.tokens_with(&said),
             window: self.agent.model.facts().context_window,
         };
         let event = Event::Reply { text, usage, context, tokens_per_second };

@@ -1,52 +1,18 @@
-//! A session that this process holds, with the conversation that its model is sent.
+//! A session that this process holds.
 
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
-use sandbar_core::{ActionId, CheckpointId, ErrorKind, Result, SessionId};
-use sandbar_model::{Message, ToolCall, ToolResult};
-use serde::{Deserialize, Serialize};
+use sandbar_core::{CheckpointId, ErrorKind, Result, SessionId};
+use sandbar_model::Message;
 use serde_json::Value;
 
 use super::{
-    SessionInfo, Sessions,
+    Conversation, Fact, SessionInfo, Sessions,
     database::{Hold, Json},
 };
-use crate::{
-    Event, Outcome,
-    compaction::{BYTES_PER_TOKEN, size},
-    tools::{Answer, ToolState},
-};
+use crate::{Event, Outcome, tools::ToolState};
 
 const MAX_TITLE: usize = 100;
-/// About what the system prompt and the tools take, until a server says.
-const PREAMBLE_TOKENS: u64 = 2000;
-
-/// What an item does to the conversation.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Fact {
-    /// Adds a message. Results join those just before them.
-    Said(Message),
-    /// The first call with no result may have run, as this action.
-    Began(ActionId),
-    /// Takes the place of every message.
-    Compacted(Vec<Message>),
-    /// What the tools remember.
-    Tools(ToolState),
-    /// A rewind of this session made this entry, so it is no news to the model.
-    Rewound(CheckpointId),
-}
-
-impl Fact {
-    pub fn note(words: &str) -> Self {
-        Self::Said(Message::User(format!("[Sandbar] {words}")))
-    }
-
-    pub fn result(id: &str, answer: &Answer) -> Self {
-        let (id, text, is_error) = (id.to_owned(), answer.text(), answer.is_error);
-        Self::Said(Message::Results(vec![ToolResult { id, text, is_error }]))
-    }
-}
 
 /// A session that no other holder can add to. A new one is stored when its first turn begins.
 pub struct Session {
@@ -55,9 +21,7 @@ pub struct Session {
     /// What the front end needs to take the session up again. The agent only stores it.
     pub launch: Value,
     pub(super) sessions: Sessions,
-    messages: Vec<Message>,
-    tokens: u64,
-    began: Option<ActionId>,
+    pub(crate) conversation: Conversation,
     _hold: Hold,
 }
 
@@ -91,38 +55,27 @@ impl Sessions {
 
 impl Session {
     fn new(sessions: &Sessions, info: SessionInfo, launch: Value, _hold: Hold) -> Self {
-        let (sessions, messages) = (sessions.clone(), Vec::new());
-        Self { info, launch, sessions, messages, tokens: PREAMBLE_TOKENS, began: None, _hold }
+        Self { info, launch, sessions: sessions.clone(), conversation: Default::default(), _hold }
+    }
+
+    /// About how many tokens the next request will have.
+    pub fn tokens(&self) -> u64 {
+        self.conversation.tokens()
     }
 
     /// Reads the conversation from its last compaction on.
     pub(super) fn load(&mut self) -> Result<()> {
-        (self.messages, self.tokens, self.began) = (Vec::new(), PREAMBLE_TOKENS, None);
+        self.conversation = Conversation::default();
         for fact in self.since_last("compacted", "fact")? {
-            self.apply(fact);
+            self.conversation.apply(fact);
         }
         Ok(())
-    }
-
-    fn apply(&mut self, fact: Fact) {
-        match fact {
-            Fact::Said(message) => {
-                (self.tokens, self.began) = (self.tokens_with(&message), None);
-                match (self.messages.last_mut(), message) {
-                    (Some(Message::Results(all)), Message::Results(more)) => all.extend(more),
-                    (_, message) => self.messages.push(message),
-                }
-            }
-            Fact::Began(action) => self.began = Some(action),
-            Fact::Compacted(all) => (self.tokens, self.messages) = (self.tokens_of(&all), all),
-            Fact::Tools(_) | Fact::Rewound(_) => {}
-        }
     }
 
     /// Stores an item, and applies its fact.
     pub(crate) fn write(&mut self, event: Option<&Event>, fact: Option<Fact>) -> Result<()> {
         self.sessions.0.with(|connection| add(connection, &self.info, event, fact.as_ref()))?;
-        fact.into_iter().for_each(|fact| self.apply(fact));
+        fact.into_iter().for_each(|fact| self.conversation.apply(fact));
         Ok(())
     }
 
@@ -144,14 +97,14 @@ impl Session {
             add(connection, &self.info, None, Some(&Fact::Tools(state)))?;
             add(connection, &self.info, Some(event), fact.as_ref())
         })?;
-        fact.into_iter().for_each(|fact| self.apply(fact));
+        fact.into_iter().for_each(|fact| self.conversation.apply(fact));
         Ok(())
     }
 
     /// Tells the model something at its next turn.
     pub fn leave_note(&mut self, words: &str) -> Result<()> {
         // Nothing may come between a call and its result.
-        if self.open_calls().0.is_empty() {
+        if self.conversation.open_calls().0.is_empty() {
             self.write(None, Some(Fact::note(words)))?;
         }
         Ok(())
@@ -183,41 +136,6 @@ impl Session {
         self.write(Some(&Event::Result(outcome.clone().into())), None)?;
         self.info.usage += outcome.usage;
         self.save()
-    }
-
-    pub(crate) fn messages(&self) -> &[Message] {
-        &self.messages
-    }
-
-    /// About how many tokens the next request will have.
-    pub fn tokens(&self) -> u64 {
-        self.tokens
-    }
-
-    /// The same with one more message. A reply brings the server's own count.
-    pub(crate) fn tokens_with(&self, message: &Message) -> u64 {
-        match message {
-            Message::Reply(reply) if reply.usage.input_tokens > 0 => {
-                reply.usage.input_tokens.saturating_add(reply.usage.output_tokens)
-            }
-            _ => self.tokens.saturating_add((size(message) / BYTES_PER_TOKEN) as u64),
-        }
-    }
-
-    pub(crate) fn tokens_of(&self, messages: &[Message]) -> u64 {
-        PREAMBLE_TOKENS + (messages.iter().map(size).sum::<usize>() / BYTES_PER_TOKEN) as u64
-    }
-
-    /// The last reply's calls that have no result, and the action of the first if it had begun.
-    pub(crate) fn open_calls(&self) -> (Vec<ToolCall>, Option<ActionId>) {
-        let calls = match self.messages.as_slice() {
-            [.., Message::Reply(reply)] => &reply.calls[..],
-            [.., Message::Reply(reply), Message::Results(results)] => {
-                reply.calls.get(results.len()..).unwrap_or_default()
-            }
-            _ => &[],
-        };
-        (calls.to_vec(), self.began.clone())
     }
 
     /// The events from the last prompt on.

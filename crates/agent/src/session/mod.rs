@@ -3,6 +3,7 @@
 //! A session is a list of items that only grows, until it is rewound. An item holds an event, which
 //! is what the user saw, or a fact, which is what it did to the model's conversation, or both.
 
+mod conversation;
 mod database;
 mod export;
 mod held;
@@ -17,8 +18,8 @@ use sandbar_core::{ErrorKind, Result, SandboxId, SessionId, TurnId, Workspace, W
 use sandbar_model::{Model, Usage};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::conversation::{Conversation, Fact};
 use self::database::{Database, Json};
-pub(crate) use self::held::Fact;
 pub use self::{
     held::Session,
     rewind::{Rewound, What},

@@ -62,14 +62,14 @@ pub async fn open(
     let mode = mode(args)?;
     let (model, sandbox, mut session, sessions, mut launch) = match wanted(app, args, which).await?
     {
-        Ok((sessions, id)) => {
+        Wanted::Stored(sessions, id) => {
             let mut session = sessions.resume(&id)?;
             let mut launch = Launch::of(&session)?;
             let model = launch.model(app, args, Some(&session.info))?;
             let sandbox = launch.sandbox_again(app, &mut session).await?;
             (model, sandbox, session, sessions, launch)
         }
-        Err(id) => begin(app, args, id).await?,
+        Wanted::New(id) => begin(app, args, id).await?,
     };
     let record = &sandbox.record;
     let is_new_sandbox = launch.is_new_sandbox;
@@ -138,22 +138,24 @@ impl Opened {
     }
 }
 
-/// The session to continue, or else the id of a new one.
-async fn wanted(
-    app: &App,
-    args: &RunArgs,
-    which: Which,
-) -> Result<Result<(Sessions, SessionId), SessionId>> {
+enum Wanted {
+    Stored(Sessions, SessionId),
+    New(SessionId),
+}
+
+async fn wanted(app: &App, args: &RunArgs, which: Which) -> Result<Wanted> {
     let flags = &args.session;
     let flag = match which {
-        Which::Session(id) => return Ok(Ok((session::stored(app)?, id))),
-        Which::New => return Ok(Err(SessionId::random())),
+        Which::Session(id) => return Ok(Wanted::Stored(session::stored(app)?, id)),
+        Which::New => return Ok(Wanted::New(SessionId::random())),
         Which::AsFlagged if flags.session.is_some() => "--session",
         Which::AsFlagged if flags.latest => "--continue",
         Which::AsFlagged if flags.resume => "--resume",
         Which::AsFlagged => {
-            let Some(id) = &flags.new_session_id else { return Ok(Err(SessionId::random())) };
-            return session::stored(app)?.check_unused(id).map(|()| Err(id.clone()));
+            let Some(id) = &flags.new_session_id else {
+                return Ok(Wanted::New(SessionId::random()));
+            };
+            return session::stored(app)?.check_unused(id).map(|()| Wanted::New(id.clone()));
         }
     };
     refuse_sandbox_flags(args, flag)?;
@@ -163,7 +165,7 @@ async fn wanted(
     }
     let sessions = session::stored(app)?;
     if let Some(wanted) = &flags.session {
-        return sessions.find(wanted).map(|found| Ok((sessions, found.id)));
+        return sessions.find(wanted).map(|found| Wanted::Stored(sessions, found.id));
     }
     let all = sessions.list(Some(&app.workspace()?.id))?;
     let Some(latest) = all.first() else {
@@ -171,11 +173,11 @@ async fn wanted(
         return Err(error.hint(format!("leave out {flag} to begin one")));
     };
     let id = if flags.resume { questions::pick(&all).await? } else { latest.id.clone() };
-    Ok(Ok((sessions, id)))
+    Ok(Wanted::Stored(sessions, id))
 }
 
 /// Refuses a flag for a sandbox beside the one that continues a session.
-pub fn refuse_sandbox_flags(args: &RunArgs, beside: &str) -> Result<()> {
+fn refuse_sandbox_flags(args: &RunArgs, beside: &str) -> Result<()> {
     let flags = Choice::augment_args(clap::Command::new("run"));
     let typed =
         flags.get_arguments().find(|flag| args.given.typed(flag.get_id().as_str()).is_some());
