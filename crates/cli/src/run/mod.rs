@@ -18,7 +18,7 @@ use sandbar::{ErrorKind, Result};
 use sandbar_agent::{Event, Outcome, Request};
 use tokio::sync::mpsc;
 
-use self::{flags::Format, transcript::Transcript};
+use self::transcript::Transcript;
 pub use self::{
     flags::{Format, RunArgs},
     launch::Launch,

@@ -177,7 +177,7 @@ async fn wanted(app: &App, args: &RunArgs, which: Which) -> Result<Wanted> {
 }
 
 /// Refuses a flag for a sandbox beside the one that continues a session.
-fn refuse_sandbox_flags(args: &RunArgs, beside: &str) -> Result<()> {
+pub fn refuse_sandbox_flags(args: &RunArgs, beside: &str) -> Result<()> {
     let flags = Choice::augment_args(clap::Command::new("run"));
     let typed =
         flags.get_arguments().find(|flag| args.given.typed(flag.get_id().as_str()).is_some());
