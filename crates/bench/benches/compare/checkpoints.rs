@@ -54,7 +54,7 @@ pub fn edit(lab: &Lab) -> Result<Vec<Row>> {
     let running = captured(running?)?;
     let embedded = Embedded::start(lab, tree, "local").and_then(|embedded| {
         // Like any sandbox in use, it has run a few commands.
-        (0..3).try_for_each(|_| embedded.execute("true").map(drop))?;
+        (0..3).try_for_each(|_| embedded.execute(&["true"]).map(drop))?;
         after_edits(tree, 101, || embedded.checkpoint())
     });
     let embedded = captured(embedded?)?;

@@ -1,47 +1,66 @@
-//! The cost of running `true`: by the library, by the command line, and from nothing.
+//! The cost of running `true`: by the library, by HTTP, by the command line, and from nothing.
 
 use std::{path::Path, process::Command};
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use crate::{
     embedded::Embedded,
     lab::Lab,
     measure::{if_there, median, median_run, run, time},
     runners::{Container, SweRex, docker_run},
+    served::Server,
     table::{Amount, Goal, Row},
 };
 
 pub const DRIVERS: [&str; 2] = ["local", "docker"];
 
 pub fn in_small_tree(lab: &Lab) -> Result<Vec<Row>> {
-    by_library(lab, Some(&lab.small), "small")
+    when_running(lab, Some(&lab.small), "small")
 }
 
 pub fn in_large_tree(lab: &Lab) -> Result<Vec<Row>> {
-    by_library(lab, lab.large()?, "large")
+    when_running(lab, lab.large()?, "large")
 }
 
-fn by_library(lab: &Lab, tree: Option<&Path>, size: &str) -> Result<Vec<Row>> {
+fn when_running(lab: &Lab, tree: Option<&Path>, size: &str) -> Result<Vec<Row>> {
     let directory = tree.unwrap_or(&lab.small);
     let swe_rex = if_there(SweRex::start(lab, directory)?, |mut server| {
-        time_true(200, |program| lab.runtime.block_on(server.execute(program)))
+        time_true(200, |program| lab.runtime.block_on(server.execute(&[program])))
     })?;
     let bubblewrap = bubblewrap(lab, directory)?;
     let docker = if_there(Container::start(lab)?, |container| {
         time_true(21, |program| lab.runtime.block_on(container.execute(program)))
     })?;
-    let rows = DRIVERS.map(|driver| {
-        let ours = if_there(tree.zip(lab.driver(driver)), |(tree, driver)| {
+    let mut rows = Vec::new();
+    for driver in DRIVERS {
+        let there = tree.zip(lab.driver(driver));
+        let by_library = if_there(there, |(tree, driver)| {
             let embedded = Embedded::start(lab, tree, driver)?;
-            time_true(500, |program| embedded.execute(program))
+            time_true(500, |program| embedded.execute(&[program]))
         })?;
-        Ok(Row::new(format!("`true` by the library: {driver}, {size} tree"), ours)
-            .beside("SWE-ReX", swe_rex, Goal::Faster(2.0))
-            .beside("bubblewrap", bubblewrap, Goal::Faster(3.0))
-            .beside("Docker's exec API", docker, Goal::Faster(20.0)))
-    });
-    rows.into_iter().collect()
+        let by_http = if_there(there, |(tree, driver)| {
+            let mut server = Server::start(lab, Some(tree))?;
+            let path = server.create(&json!({"driver": driver, "workspace": tree}))?;
+            time_true(500, |program| server.execute(&path, program))
+        })?;
+        rows.extend([("the library", by_library), ("HTTP", by_http)].map(|(way, ours)| {
+            Row::new(format!("`true` by {way}: {driver}, {size} tree"), ours)
+                .beside("SWE-ReX", swe_rex, Goal::Faster(2.0))
+                .beside("bubblewrap", bubblewrap, Goal::Faster(3.0))
+                .beside("Docker's exec API", docker, Goal::Faster(20.0))
+        }));
+    }
+    Ok(rows)
+}
+
+pub fn in_memory(lab: &Lab) -> Result<Vec<Row>> {
+    let shell = median_run(501, lab.command("/bin/sh", &lab.small).args(["-c", "true"]))?;
+    let embedded = Embedded::start(lab, &lab.small, "memory")?;
+    let ours = time_true(500, |program| embedded.execute(&[program]))?;
+    let row = Row::new("`true` by the library: memory", Some(ours));
+    Ok(vec![row.beside("`sh -c true`", Some(shell), Goal::Faster(1.0))])
 }
 
 pub fn exec_running(lab: &Lab) -> Result<Vec<Row>> {
@@ -84,7 +103,7 @@ fn exec_new(lab: &Lab, driver: &str, rounds: usize) -> Result<Amount> {
     })
 }
 
-fn bubblewrap(lab: &Lab, tree: &Path) -> Result<Option<Amount>> {
+pub fn bubblewrap(lab: &Lab, tree: &Path) -> Result<Option<Amount>> {
     if_there(lab.peer("bwrap", tree), |mut bwrap| {
         for system in ["/usr", "/bin", "/lib", "/lib64", "/etc"] {
             bwrap.args(["--ro-bind-try", system, system]);
@@ -95,7 +114,7 @@ fn bubblewrap(lab: &Lab, tree: &Path) -> Result<Option<Amount>> {
 }
 
 /// Times `true`, once `false` has shown that programs really run.
-fn time_true(rounds: usize, mut execute: impl FnMut(&str) -> Result<i64>) -> Result<Amount> {
+pub fn time_true(rounds: usize, mut execute: impl FnMut(&str) -> Result<i64>) -> Result<Amount> {
     ensure!(execute("false")? == 1, "`false` did not fail");
     median(rounds, || {
         time(|| {

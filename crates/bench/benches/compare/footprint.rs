@@ -58,7 +58,7 @@ fn gigabyte(mut runner: Command) -> Result<Amount> {
 
 pub fn memory(lab: &Lab) -> Result<Vec<Row>> {
     let swe_rex = if_there(SweRex::start(lab, &lab.small)?, |mut peer| {
-        lab.runtime.block_on(peer.execute("true"))?;
+        lab.runtime.block_on(peer.execute(&["true"]))?;
         idle(&[Path::new("/proc").join(peer.server.0.id().to_string())])
     })?;
     let mut rows = Vec::new();

@@ -4,11 +4,15 @@ mod agent;
 mod build;
 mod checkpoints;
 mod commands;
+mod connection;
+mod copies;
 mod embedded;
 mod footprint;
 mod lab;
 mod measure;
 mod runners;
+mod screen;
+mod served;
 mod snapshots;
 mod table;
 
@@ -21,9 +25,13 @@ use crate::{lab::Lab, table::Row};
 
 type Case = fn(&Lab) -> Result<Vec<Row>>;
 
-const CASES: [(&str, Case); 13] = [
+const CASES: [(&str, Case); 18] = [
     ("command-small", commands::in_small_tree),
     ("command-large", commands::in_large_tree),
+    ("command-memory", commands::in_memory),
+    ("command-remote", served::remote),
+    ("serve-create", served::create),
+    ("serve-many", served::many),
     ("exec-running", commands::exec_running),
     ("exec-new-local", commands::exec_new_local),
     ("exec-new-docker", commands::exec_new_docker),
@@ -31,10 +39,11 @@ const CASES: [(&str, Case); 13] = [
     ("checkpoint-edit", checkpoints::edit),
     ("undo", checkpoints::undo),
     ("restore", checkpoints::restore),
+    ("copy", copies::make_and_apply),
     ("agent", agent::launch_and_step),
     ("output", footprint::output),
     ("build", build::make_and_cargo),
-    ("memory", footprint::memory),
+    ("idle", footprint::memory),
 ];
 
 /// Measures Sandbar beside its peers. `install-peers.sh` installs them.

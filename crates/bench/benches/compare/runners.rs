@@ -2,19 +2,16 @@
 
 use std::{net::TcpListener, path::Path, process::Command};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use bollard::{
     Docker,
     exec::{StartExecOptions, StartExecResults},
     models::ExecConfig,
 };
 use futures::TryStreamExt;
-use http_body_util::BodyExt;
-use hyper::client::conn::http1::{self, SendRequest};
-use hyper_util::rt::TokioIo;
-use serde_json::{Value, json};
 
 use crate::{
+    connection::Connection,
     lab::Lab,
     measure::{Background, Cleanup, if_there, run, until},
 };
@@ -22,8 +19,7 @@ use crate::{
 /// SWE-ReX's server on one open connection, which is quicker than its own client.
 pub struct SweRex {
     pub server: Background,
-    connection: SendRequest<String>,
-    token: String,
+    connection: Connection,
 }
 
 impl SweRex {
@@ -33,28 +29,15 @@ impl SweRex {
             let token = sandbar::SessionId::random().to_string();
             server.args(["--host=127.0.0.1", &format!("--port={}", address.port())]);
             let server = Background::start(server.args(["--auth-token", &token]))?;
-            let connect = || lab.runtime.block_on(tokio::net::TcpStream::connect(address)).ok();
-            let stream = until("SWE-ReX to listen", connect)?;
-            stream.set_nodelay(true)?;
-            let (connection, driver) =
-                lab.runtime.block_on(http1::handshake(TokioIo::new(stream)))?;
-            lab.runtime.spawn(driver);
-            Ok(Self { server, connection, token })
+            let open = || Connection::open(address, ("x-api-key", token.clone()));
+            let connection = until("SWE-ReX to listen", || lab.runtime.block_on(open()).ok())?;
+            Ok(Self { server, connection })
         })
     }
 
     /// Runs a program with no shell, and returns its status.
-    pub async fn execute(&mut self, program: &str) -> Result<i64> {
-        let request = hyper::Request::post("/execute")
-            .header("host", "localhost")
-            .header("content-type", "application/json")
-            .header("x-api-key", &self.token)
-            .body(json!({"command": [program]}).to_string())?;
-        self.connection.ready().await?;
-        let body = self.connection.send_request(request).await?.collect().await?.to_bytes();
-        let reply: Value = serde_json::from_slice(&body)?;
-        let Some(status) = reply["exit_code"].as_i64() else { bail!("SWE-ReX said {reply}") };
-        Ok(status)
+    pub async fn execute(&mut self, words: &[&str]) -> Result<i64> {
+        self.connection.execute("/execute", words).await
     }
 }
 
