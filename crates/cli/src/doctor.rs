@@ -1,16 +1,25 @@
 //! `sandbar doctor`.
 
-use sandbar::{Result, text};
+use std::sync::Arc;
+
+use sandbar::{Driver, Remote, Result, text};
 use serde_json::json;
 
 use crate::{
     app::App,
+    settings,
     ui::{self, BOLD, GREEN, RED},
 };
 
-/// Succeeds if any driver works.
+/// Succeeds if any driver that runs real programs works.
 pub async fn run(app: &App) -> Result<u8> {
-    let findings = app.sandbar.doctor().await;
+    let (remote, server) = (Remote::default(), settings::get(app, "remote", drop)?.values.pop());
+    let unnamed = server.is_none().then(|| remote.name().to_owned());
+    let remote = server.into_iter().fold(remote, Remote::probing);
+    let sandbar = app.sandbar.clone().with_driver(Arc::new(remote));
+    let mut findings = sandbar.doctor().await;
+    // With no server named, there is nothing to try.
+    findings.retain(|(driver, _)| Some(*driver) != unnamed.as_deref());
     if app.json {
         let drivers = findings.iter().map(|(driver, finding)| match finding {
             Ok(detail) => json!({ "driver": driver, "works": true, "detail": detail, "fix": null }),
@@ -29,5 +38,9 @@ pub async fn run(app: &App) -> Result<u8> {
         let detail = text::lines(detail).replace('\n', &format!("\n{:15}", ""));
         ui::print(format_args!("{BOLD}{driver:8}{BOLD:#}{colour}{mark}{colour:#}  {detail}"))?;
     }
-    Ok(u8::from(findings.iter().all(|(_, finding)| finding.is_err())))
+    let works =
+        |name: &str| findings.iter().any(|(driver, found)| *driver == name && found.is_ok());
+    Ok(u8::from(
+        !sandbar::drivers().iter().any(|it| it.capabilities().programs && works(it.name())),
+    ))
 }
