@@ -33,7 +33,7 @@ pub fn first_frame(program: &Command) -> Result<Duration> {
     let started = Instant::now();
     let _running = Background(command.spawn(inner)?);
     // An error or a warning is text too, but comes before the program listens for pastes.
-    while !(screen.screen().bracketed_paste() && !screen.screen().contents().trim().is_empty()) {
+    while !screen.screen().bracketed_paste() || screen.screen().contents().trim().is_empty() {
         let count = terminal.read(&mut bytes).unwrap_or(0);
         ensure!(count > 0, "{program:?} ended with: {}", screen.screen().contents());
         screen.process(&bytes[..count]);

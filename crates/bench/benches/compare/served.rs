@@ -134,7 +134,7 @@ pub fn many(lab: &Lab) -> Result<Vec<Row>> {
 pub fn remote(lab: &Lab) -> Result<Vec<Row>> {
     const WRITE: [&str; 3] = ["sh", "-c", "echo line >> notes"];
     let time_write = |execute: &mut dyn FnMut() -> Result<i64>| {
-        median(200, || time(|| Ok(ensure!(execute()? == 0, "the write failed"))))
+        median(200, || time(|| (execute()? == 0).then_some(()).context("the write failed")))
     };
     let peer = if_there(SweRex::start(lab, &lab.directory("rex")?)?, |mut peer| {
         let mut execute = |words: &[&str]| lab.runtime.block_on(peer.execute(words));
