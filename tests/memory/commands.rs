@@ -33,14 +33,14 @@ fn a_missing_program_names_the_way_on(world: &World) {
     let way_on = format!("sandbar sandbox fork {sandbox} --sandbox-driver local");
     for program in ["git", "curl", "chown", "ps", "/usr/bin/python3", "./tool.py", "./true"] {
         world.run(&format!("exec --sandbox-id {sandbox} -- {program}")).exits(127).says(&way_on);
-        world.sh_in(&sandbox, &format!("timeout 9 {program}")).exits(127).says(&way_on);
+        world.within(&sandbox, &format!("timeout 9 {program}")).exits(127).says(&way_on);
     }
-    world.sh_in(&sandbox, "command -v git python3 || which curl || ls ran").fails().prints("");
+    world.within(&sandbox, "command -v git python3 || which curl || ls ran").fails().prints("");
     world.sh("git status").exits(127).says("`--sandbox-driver local`");
 
-    world.sh_in(&sandbox, "echo half done > work").ok();
+    world.within(&sandbox, "echo half done > work").ok();
     let forked = world.run(way_on.trim_start_matches("sandbar ")).ok().line();
-    world.sh_in(&forked, "./true && cat work").ok().prints("half done\n");
+    world.within(&forked, "./true && cat work").ok().prints("half done\n");
 }
 
 fn arguments_stay_text(world: &World) {
@@ -64,8 +64,8 @@ fn arguments_stay_text(world: &World) {
 
 fn nothing_but_files_passes_from_one_command_to_the_next(world: &World) {
     let sandbox = world.create("");
-    world.sh_in(&sandbox, "export A=1; ls() { :; }; umask 077; set -e; touch file; cd /tmp").ok();
-    world.sh_in(&sandbox, "false; echo \"[$A]\"; umask; ls").ok().prints("[]\n0022\nfile\n");
+    world.within(&sandbox, "export A=1; ls() { :; }; umask 077; set -e; touch file; cd /tmp").ok();
+    world.within(&sandbox, "false; echo \"[$A]\"; umask; ls").ok().prints("[]\n0022\nfile\n");
 }
 
 fn any_endless_loop_can_be_ended_while_others_run(world: &World) {
@@ -155,9 +155,9 @@ fn only_a_command_that_reads_its_stdin_waits_for_it(world: &World) {
 fn a_background_job_outlives_its_command(world: &World) {
     let sandbox = world.create("");
     let script = "(until [ -e go ]; do sleep 0.02; done; echo x > late) & echo up; exit 3";
-    world.sh_in(&sandbox, script).exits(3).prints("up\n");
-    world.sh_in(&sandbox, "touch go").ok();
-    wait_until("it has written", || world.sh_in(&sandbox, "cat late").code == 0);
+    world.within(&sandbox, script).exits(3).prints("up\n");
+    world.within(&sandbox, "touch go").ok();
+    wait_until("it has written", || world.within(&sandbox, "cat late").code == 0);
 }
 
 fn a_shell_keeps_its_state_and_survives_ctrl_c(world: &World) {

@@ -35,10 +35,10 @@ fn all_that_a_checkpoint_keeps_survives_a_move_and_an_apply(world: &World) {
     odd_project(world);
     let (before, sandbox) = (world.snapshot(), world.create(""));
     world
-        .sh_in(&sandbox, "cat top/caf*; cat top/link | wc -c; ls top | wc -l")
+        .within(&sandbox, "cat top/caf*; cat top/link | wc -c; ls top | wc -l")
         .ok()
         .prints("odd4\n9\n");
-    world.sh_in(&sandbox, "cp -a top copy && mv top moved").ok();
+    world.within(&sandbox, "cp -a top copy && mv top moved").ok();
     assert!(world.snapshot() == before);
 
     world.run(&format!("apply --sandbox-id {sandbox}")).ok();
@@ -55,11 +55,11 @@ fn all_that_a_checkpoint_keeps_survives_a_move_and_an_apply(world: &World) {
 fn any_damage_can_be_undone(world: &World) {
     odd_project(world);
     let sandbox = world.create("");
-    world.sh_in(&sandbox, "echo new > made; echo more >> top/bytes").ok();
+    world.within(&sandbox, "echo new > made; echo more >> top/bytes").ok();
     let state = || {
         let list =
             "find . -printf '%p %y %m %l\\n' | sort; find . -type f -exec md5sum {} + | sort";
-        world.sh_in(&sandbox, list).ok().stdout
+        world.within(&sandbox, list).ok().stdout
     };
     let before = state();
     for damage in [
@@ -68,7 +68,7 @@ fn any_damage_can_be_undone(world: &World) {
         "rm -rf top; mkdir top; echo other > top/bytes",
         "rm made; ln -s /tmp made; chmod -R 700 .",
     ] {
-        world.sh_in(&sandbox, damage).ok();
+        world.within(&sandbox, damage).ok();
         assert_ne!(state(), before);
         world.run(&format!("undo --sandbox-id {sandbox}")).ok();
         assert_eq!(state(), before, "{damage}");
@@ -78,8 +78,8 @@ fn any_damage_can_be_undone(world: &World) {
 fn a_killed_keeper_loses_neither_files_nor_home(world: &World) {
     world.write("old/file", "from the start\n");
     let sandbox = world.create("");
-    world.sh_in(&sandbox, "mv old new; echo a > made; echo noted > ~/note; touch /tmp/gone").ok();
-    let state = world.state.join("sandboxes").join(&sandbox);
+    world.within(&sandbox, "mv old new; echo a > made; echo noted > ~/note; touch /tmp/gone").ok();
+    let state = world.state.join("sandboxes").join(&sandbox).join("driver");
     wait_until("the home is saved", || {
         std::fs::read_to_string(state.join("home-1.tar")).is_ok_and(|it| it.contains("noted"))
     });
@@ -89,12 +89,12 @@ fn a_killed_keeper_loses_neither_files_nor_home(world: &World) {
     wait_until("it has gone", is_stopped);
 
     world
-        .sh_in(&sandbox, "cat new/file made ~/note; ls")
+        .within(&sandbox, "cat new/file made ~/note; ls")
         .ok()
         .prints("from the start\na\nnoted\nmade\nnew\n");
-    world.sh_in(&sandbox, "test -e /tmp/gone").exits(1);
+    world.within(&sandbox, "test -e /tmp/gone").exits(1);
     world.run(&format!("undo --sandbox-id {sandbox}")).ok();
-    world.sh_in(&sandbox, "ls; cat old/file").ok().prints("old\nfrom the start\n");
+    world.within(&sandbox, "ls; cat old/file").ok().prints("old\nfrom the start\n");
 }
 
 fn each_tree_hears_of_each_change_once(world: &World) {

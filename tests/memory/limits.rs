@@ -28,27 +28,27 @@ fn a_command_fails_at_the_limit_and_the_sandbox_goes_on(world: &World) {
         "x=$(seq 9999); while :; do echo \"$x\"; done > file",
     ] {
         let script = format!("{hog}; echo went on");
-        world.sh_in(&sandbox, &script).exits(137).prints("").says("limit of 8 MiB; --memory");
-        world.sh_in(&sandbox, "echo on").ok().prints("on\n").quietly();
+        world.within(&sandbox, &script).exits(137).prints("").says("limit of 8 MiB; --memory");
+        world.within(&sandbox, "echo on").ok().prints("on\n").quietly();
     }
 }
 
 fn files_fill_the_limit_until_they_are_removed(world: &World) {
     let sandbox = world.create("--memory 4M");
-    world.sh_in(&sandbox, "yes > /tmp/full").exits(1).says("No space left").says("limit of 4 MiB");
+    world.within(&sandbox, "yes > /tmp/full").exits(1).says("No space left").says("limit of 4 MiB");
     world.write("../large", vec![b'x'; 1 << 20]);
     let copy = format!("sandbox cp ../large {sandbox}:large");
     world.run(&copy).fails().says("limit of 4 MiB");
-    world.sh_in(&sandbox, "rm /tmp/full").ok().quietly();
+    world.within(&sandbox, "rm /tmp/full").ok().quietly();
     world.run(&copy).ok();
 }
 
 fn a_workspace_may_be_larger_than_the_limit(world: &World) {
     world.host("mkdir data; yes | head -c 20000000 > data/large; echo small > data/small");
     let sandbox = world.create("--memory 4M");
-    world.sh_in(&sandbox, "cat data/small; cp -r data copy").ok().prints("small\n").quietly();
-    world.sh_in(&sandbox, "wc -l data/large").fails().says("limit of 4 MiB");
-    world.sh_in(&sandbox, "rm -r data").ok();
+    world.within(&sandbox, "cat data/small; cp -r data copy").ok().prints("small\n").quietly();
+    world.within(&sandbox, "wc -l data/large").fails().says("limit of 4 MiB");
+    world.within(&sandbox, "rm -r data").ok();
     world.run(&format!("undo --sandbox-id {sandbox}")).ok();
     for directory in ["data", "copy"] {
         world.run(&format!("sandbox cp {sandbox}:{directory}/large ../back")).ok();

@@ -20,7 +20,7 @@ fn no_file_or_variable_of_the_host_is_there(world: &World) {
          jq -rn 'env | .[]'; awk 'BEGIN {{ print ENVIRON[\"UNNAMED\"] }}'; rm -rf ./*",
         canary.display()
     );
-    let mut command = world.script("--env NAMED --env GIVEN=b", &script);
+    let mut command = world.script("--apply=never --env NAMED --env GIVEN=b", &script);
     let ran = command.env("UNNAMED", "secret").env("NAMED", "a").run().ok();
     assert!(!ran.shows("NAMED=a\n").shows("GIVEN=b\n").stdout.contains("secret"));
     assert_eq!(world.read(&canary), "secret");

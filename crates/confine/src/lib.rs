@@ -33,7 +33,7 @@ pub use crate::{
     luggage::Luggage,
     plan::{Base, Content, Layer, Plan, Right, Step, User},
     scratch::remove_tree,
-    variables::chosen as chosen_variables,
+    variables::{chosen as chosen_variables, for_a_shell as shell_variables},
 };
 
 /// Makes the plan for a sandbox, and the directories that the plan mounts or mounts on.

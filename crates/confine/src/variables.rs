@@ -160,6 +160,12 @@ pub fn chosen(spec: &SandboxSpec, host: &Host) -> impl Iterator<Item = (OsString
     })
 }
 
+/// What a shell with no other programs gets: those, and the few of the caller's that bear on it.
+pub fn for_a_shell(spec: &SandboxSpec, host: &Host) -> impl Iterator<Item = (OsString, OsString)> {
+    let names = ["CI", "NO_COLOR", "TERM", "TZ"].into_iter().filter(|_| !spec.impersonal);
+    names.filter_map(|name| Some((name.into(), host.var(name)?.into()))).chain(chosen(spec, host))
+}
+
 /// Whether `name` matches one of `patterns`, in which one `*` may stand for anything.
 pub(crate) fn listed(patterns: &[&str], name: &str) -> bool {
     patterns.iter().any(|pattern| match pattern.split_once('*') {

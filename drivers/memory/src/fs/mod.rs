@@ -42,7 +42,7 @@ pub struct Files {
     pub home_changed: Notify,
     workspace: TreePath,
     home: TreePath,
-    tmp: TreePath,
+    scratch: [TreePath; 3],
     stored: Arc<dyn Stored>,
     volume: Mutex<Volume>,
 }
@@ -64,9 +64,10 @@ impl Files {
             (at("dev/zero"), Node::new(Kind::Device(Device::Zero), 0o666)),
             (at("dev/random"), Node::new(Kind::Device(Device::Random), 0o666)),
             (at("dev/urandom"), Node::new(Kind::Device(Device::Random), 0o666)),
-            (at("tmp"), Node::new(Kind::EMPTY_DIRECTORY, 0o1777)),
             (home.clone(), Node::new(Kind::EMPTY_DIRECTORY, 0o700)),
         ];
+        let scratch = ["tmp", "var/tmp", "dev/shm"].map(at);
+        layout.extend(scratch.clone().map(|path| (path, Node::new(Kind::EMPTY_DIRECTORY, 0o1777))));
         for (name, script) in programs {
             let data = Data::of(script.as_bytes(), &quota)?;
             layout.push((at("usr/bin").join(name), Node::new(Kind::File(data), 0o755)));
@@ -84,7 +85,7 @@ impl Files {
             volume.edit(&workspace)?;
         }
         let (volume, home_changed) = (Mutex::new(volume), Notify::new());
-        Ok(Arc::new(Self { quota, home_changed, workspace, home, tmp: at("tmp"), stored, volume }))
+        Ok(Arc::new(Self { quota, home_changed, workspace, home, scratch, stored, volume }))
     }
 
     /// Writes out a file's bytes.

@@ -218,22 +218,22 @@ impl View {
     }
 
     fn may_write(&self, path: &TreePath) -> io::Result<()> {
-        let Files { workspace, home, tmp, home_changed, .. } = &*self.files;
+        let Files { workspace, home, scratch, home_changed, .. } = &*self.files;
         let is_writable = if path.starts_with(workspace) {
             !self.read_only
         } else if path.starts_with(home) {
             home_changed.notify_one();
             true
         } else {
-            path.starts_with(tmp)
+            scratch.iter().any(|it| path.starts_with(it))
         };
         if is_writable { Ok(()) } else { Err(Fault::ReadOnly.into()) }
     }
 
     /// Whether a name may be made or removed. The workspace, home and tmp stay, as mounts would.
     fn may_unlink(&self, volume: &mut Volume, path: &TreePath) -> io::Result<()> {
-        let Files { workspace, home, tmp, .. } = &*self.files;
-        if [workspace, home, tmp].iter().any(|fixed| fixed.starts_with(path)) {
+        let Files { workspace, home, scratch, .. } = &*self.files;
+        if [workspace, home].into_iter().chain(scratch).any(|fixed| fixed.starts_with(path)) {
             return Err(Fault::Busy.into());
         }
         self.may_write(path)?;

@@ -8,10 +8,10 @@ mod filters;
 mod missing;
 mod modes;
 mod paths;
+mod pieces;
 mod sources;
 mod system;
 mod tar;
-mod tee;
 
 use std::{
     collections::HashSet,
@@ -45,12 +45,12 @@ const BORROWED: &str = "[ awk b2sum base32 base64 basename basenc bunzip2 bzcat 
     fgrep file find fmt fold gawk grep groups gunzip gzip head hexdump hostname iconv id install \
     join kill less ls make md5sum nice nl nohup numfmt od paste patch pr printenv printf \
     pwd readlink rev rg rmdir sed sha1sum sha224sum sha256sum sha384sum sha512sum shasum \
-    shuf sort split stat strings sum sync tac tail test touch tr tree true truncate tsort \
+    shuf sort stat strings sum sync tac tail test touch tr tree true truncate tsort \
     unexpand uniq unlink unzip uuidgen wc which whoami xargs xxd zip";
 
 /// Those that [`install`] adds, and the shells.
-const OWN: &str = "bash chmod cp diff jq ln mkdir mktemp mv nproc realpath rm seq sh sleep tar tee \
-    timeout uname yes";
+const OWN: &str = "bash chmod cp diff jq ln mkdir mktemp mv nproc realpath rm seq sh sleep \
+    split tar tee timeout uname yes";
 
 /// The files of `/usr/bin`. By the second line, the interpreter knows one of its own programs.
 pub fn stubs() -> impl Iterator<Item = (&'static str, String)> {
@@ -84,6 +84,7 @@ pub fn install(builder: BashBuilder, view: &View, way_on: &Arc<str>) -> BashBuil
         .builtin("mv", on_files::<copy::Mv>(view))
         .builtin("nproc", on_files::<system::Nproc>(view))
         .builtin("realpath", on_files::<paths::Realpath>(view))
+        .builtin("split", on_files::<pieces::Split>(view))
         .builtin("tar", on_files::<tar::Tar>(view))
         .builtin("rm", on_files::<files::Rm>(view))
         .builtin("umask", on_files::<modes::Umask>(view))
@@ -91,7 +92,7 @@ pub fn install(builder: BashBuilder, view: &View, way_on: &Arc<str>) -> BashBuil
         .builtin("diff", Box::new(diff::Diff))
         .builtin("jq", Box::new(apart::Jq))
         .builtin("sleep", Box::new(system::Sleep))
-        .builtin("tee", Box::new(tee::Tee))
+        .builtin("tee", Box::new(pieces::Tee))
         .builtin("timeout", Box::new(system::Timeout))
         .command("seq", sources::Seq)
         .command("yes", sources::Yes)

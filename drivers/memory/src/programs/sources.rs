@@ -33,18 +33,23 @@ impl Command for Yes {
     }
 }
 
+/// A number of bytes, such as `512`, `4K` or `1MB`.
+pub fn size(text: &str) -> Option<usize> {
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power = ["", "K", "M", "G", "T"]
+        .iter()
+        .position(|it| it.eq_ignore_ascii_case(unit.trim_end_matches('B').trim_end_matches('i')))?;
+    let base: usize = if unit.ends_with('B') && !unit.ends_with("iB") { 1000 } else { 1024 };
+    digits.parse::<usize>().ok()?.checked_mul(base.pow(power as u32))
+}
+
 /// The arguments for [`DEVICE`], if these of `head` ask for bytes of an endless device.
 pub fn device_request(args: &[String]) -> Option<Vec<String>> {
     let (device, options) = args.split_last()?;
     let options = options.concat();
     let count = options.strip_prefix("-c").or_else(|| options.strip_prefix("--bytes="))?;
-    let (digits, unit) =
-        count.split_at(count.find(|c: char| !c.is_ascii_digit()).unwrap_or(count.len()));
-    let power = ["", "K", "M", "G", "T"]
-        .iter()
-        .position(|it| it.eq_ignore_ascii_case(unit.trim_end_matches('B').trim_end_matches('i')))?;
-    let base: u64 = if unit.ends_with('B') && !unit.ends_with("iB") { 1000 } else { 1024 };
-    let count = digits.parse::<u64>().ok()?.checked_mul(base.pow(power as u32))?;
+    let count = size(count)?;
     matches!(device.as_str(), "/dev/zero" | "/dev/random" | "/dev/urandom")
         .then(|| vec![device.clone(), count.to_string()])
 }

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use bashkit::{
     Bash, BuiltinRegistry, CommandContext, CommandStatus, Error, ExecOptions,
     ExecutionBudgetExceeded, ExecutionExtensions, ExecutionLimits, LimitExceeded, MemoryLimits,
-    SessionLimits, hooks::HookAction,
+    SessionLimits, hooks::HookAction, parser::Parser,
 };
 use sandbar_api::commands::Channel;
 use sandbar_core::Ending;
@@ -157,7 +157,11 @@ impl<'a> Interpreter<'a> {
             return None;
         }
         self.extra.insert_command(DONE, Done(end.clone()));
-        let text = format!("{{ ( eval {} ); {DONE} $?; }}", quote(&script.text));
+        // `eval` would wait for the end of stdin, so it is only for what cannot be enclosed.
+        let enclose = |inner: &str| format!("{{ ( {inner}\n\n); {DONE} $?; }}");
+        let parses = |text: &str| Parser::new(text).parse().is_ok();
+        let text = Some(enclose(&script.text)).filter(|text| parses(&script.text) && parses(text));
+        let text = text.unwrap_or_else(|| enclose(&format!("eval {}", quote(&script.text))));
         let Some(stdin) = stdin else { return Some(text) };
         self.extra.insert_command(FEED, Feed(stdin, end.clone()));
         Some(format!("{FEED} | {text}"))

@@ -21,7 +21,7 @@ use std::{
 
 use parking_lot::Mutex;
 use sandbar_api::commands::{Orders, Running};
-use sandbar_confine::{Host, chosen_variables};
+use sandbar_confine::{Host, shell_variables};
 use sandbar_core::{Action, Command, Control, Ending, ErrorKind, Launch, OsText, Result};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -51,7 +51,7 @@ pub struct Site {
 impl Site {
     pub fn new(launch: &Launch, files: Arc<Files>) -> Result<Self> {
         let host = Host::current();
-        let env = chosen_variables(&launch.spec, &host).map(|(name, value)| {
+        let env = shell_variables(&launch.spec, &host).map(|(name, value)| {
             let text = name.to_str().zip(value.to_str());
             text.map(|(name, value)| (name.into(), value.into())).ok_or_else(|| {
                 let name = OsText::from(&name);
