@@ -148,7 +148,8 @@ fn only_a_command_that_reads_its_stdin_waits_for_it(world: &World) {
     for script in ["sort -r", "ls > /dev/null; sh script", "x=$(tac); echo \"$x\"", "c=tac; $c"] {
         world.script(&flags, script).run_with("a\nb\n").ok().prints("b\na\n");
     }
-    world.run(&format!("exec {flags} -- true")).ok();
+    let each = "while read l; do cat file; echo $l | sed s/^/-/; done";
+    world.script(&flags, each).run_with("a\nb\n").ok().prints("text\n-a\ntext\n-b\n");
     world.sandbar(["shell"]).run_with("echo $((1 + 1))\nexit 3\n").exits(3).prints("2\n");
 }
 

@@ -79,7 +79,7 @@ fn a_killed_keeper_loses_neither_files_nor_home(world: &World) {
     world.write("old/file", "from the start\n");
     let sandbox = world.create("");
     world.within(&sandbox, "mv old new; echo a > made; echo noted > ~/note; touch /tmp/gone").ok();
-    let state = world.state.join("sandboxes").join(&sandbox).join("driver");
+    let state = world.state.join("sandboxes").join(&sandbox).join("state");
     wait_until("the home is saved", || {
         std::fs::read_to_string(state.join("home-1.tar")).is_ok_and(|it| it.contains("noted"))
     });

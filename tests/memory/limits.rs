@@ -15,6 +15,7 @@ pub fn cases() -> Cases {
         a_workspace_may_be_larger_than_the_limit,
         endless_output_takes_no_memory,
         what_cannot_be_had_is_refused,
+        a_long_list_is_whole_or_refused,
     ]
 }
 
@@ -83,4 +84,11 @@ fn what_cannot_be_had_is_refused(world: &World) {
     {
         world.script(flags, "echo ran").run().fails().prints("");
     }
+}
+
+fn a_long_list_is_whole_or_refused(world: &World) {
+    let deep = "d=/tmp$(printf '/%0200d' $(seq 15)); mkdir -p $d; cd $d; touch $(seq 400)";
+    world.sh(&format!("{deep}; find /tmp -type f -name '[0-9]*' | wc -l")).ok().prints("400\n");
+    world.sh("echo {1..10000} '{1..10001}' | wc -w").ok().prints("10001\n");
+    world.sh("for n in {1..10001}; do echo $n; done").exits(2).prints("").says("use seq");
 }

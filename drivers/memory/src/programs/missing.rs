@@ -8,7 +8,7 @@ use bashkit::{
 };
 use sandbar_core::text;
 
-use super::{names, run_instead, same_call};
+use super::{has, run_instead, same_call};
 use crate::{fs::View, shell::stand_ins::real_path};
 
 /// How much of a file the kernel looks at to tell how to run it.
@@ -60,7 +60,7 @@ pub fn check_runnable(
     let mut words = words.filter_map(|word| word.rsplit('/').next());
     match words.find(|name| !matches!(*name, "env" | "-S")) {
         _ if line.contains('\0') => Err((127, not_here(name, "it is a compiled program", way_on))),
-        Some(needed) if !names().any(|name| name == needed) => {
+        Some(needed) if !has(needed) => {
             let why = format!("it needs {}", text::one_line(needed));
             Err((127, not_here(name, &why, way_on)))
         }

@@ -2,6 +2,7 @@
 
 mod apart;
 mod copy;
+mod corrections;
 mod diff;
 mod files;
 mod filters;
@@ -22,8 +23,7 @@ use std::{
 use async_trait::async_trait;
 use bashkit::{
     BashBuilder, Builtin, BuiltinContext, BuiltinRegistry, Error, ExecResult, ExecutionPlan,
-    SubCommand,
-    hooks::{HookAction, ToolEvent},
+    SubCommand, hooks::HookAction,
 };
 
 use self::files::on_files;
@@ -61,8 +61,21 @@ pub fn stubs() -> impl Iterator<Item = (&'static str, String)> {
 /// The bare name, if this is the path of one of the programs.
 pub fn own_name(path: &str) -> &str {
     let name = ["/usr/bin/", "/bin/"].iter().find_map(|directory| path.strip_prefix(directory));
-    name.filter(|name| names().any(|it| it == *name)).unwrap_or(path)
+    name.filter(|name| has(name)).unwrap_or(path)
 }
+
+/// Whether there is a program of this name.
+pub fn has(name: &str) -> bool {
+    PROGRAMS.contains(name)
+}
+
+/// Whether the shell does this itself.
+pub fn is_builtin(name: &str) -> bool {
+    let also = "[ declare echo exec false getopts let printf test true typeset umask";
+    BUILTINS.split(' ').chain(also.split(' ')).any(|it| it == name)
+}
+
+static PROGRAMS: LazyLock<HashSet<&str>> = LazyLock::new(|| names().collect());
 
 fn names() -> impl Iterator<Item = &'static str> {
     BORROWED.split(' ').chain(OWN.split(' '))
@@ -74,7 +87,7 @@ pub fn install(builder: BashBuilder, view: &View, way_on: &Arc<str>) -> BashBuil
         LazyLock::new(|| BUILTINS.split(' ').chain(BORROWED.split(' ')).collect());
     builder
         .builtin_filter(|name| KEPT.contains(name))
-        .before_tool(Box::new(|call| HookAction::Continue(keep_nuls(call))))
+        .before_tool(Box::new(|call| HookAction::Continue(corrections::correct(call))))
         .command_resolver(Arc::new(missing::Resolver(way_on.clone())))
         .builtin("chmod", on_files::<modes::Chmod>(view))
         .builtin("cp", on_files::<copy::Cp>(view))
@@ -99,18 +112,8 @@ pub fn install(builder: BashBuilder, view: &View, way_on: &Arc<str>) -> BashBuil
         .command(sources::DEVICE, sources::FromDevice)
 }
 
-/// bashkit's `printf` drops a NUL that is written in hexadecimal, but not one in octal.
-fn keep_nuls(mut call: ToolEvent) -> ToolEvent {
-    let format = call.args.iter_mut().find(|arg| *arg != "--").filter(|_| call.name == "printf");
-    if let Some(format) = format.filter(|format| format.contains(r"\x00")) {
-        let pieces = format.split(r"\\").map(|piece| piece.replace(r"\x00", r"\000"));
-        *format = pieces.collect::<Vec<_>>().join(r"\\");
-    }
-    call
-}
-
 /// What stands in front of some of bashkit's programs.
-pub fn wrappers(view: &View, is_merged: bool) -> BuiltinRegistry {
+pub fn wrappers(view: &View) -> BuiltinRegistry {
     let wrappers = BuiltinRegistry::new();
     let head = |context: &BuiltinContext<'_>| match sources::device_request(context.args) {
         Some(args) => run_instead(sources::DEVICE, SubCommand { args, ..same_call(context) }),
@@ -120,13 +123,19 @@ pub fn wrappers(view: &View, is_merged: bool) -> BuiltinRegistry {
     for name in apart::TEXT_TOOLS.split(' ') {
         wrappers.insert(name, Arc::new(apart::TextTool(name, view.clone())));
     }
-    // These may look at no file, and so never pause. Found by their paths, they do.
-    let in_order = ["/usr/bin/date", "/usr/bin/echo", "/usr/bin/printf", "/usr/bin/pwd"];
-    for path in in_order.into_iter().filter(|_| is_merged) {
-        let wrapper = move |context: &BuiltinContext<'_>| run_instead(path, same_call(context));
-        wrappers.insert(own_name(path), Arc::new(Wrapper(wrapper)));
-    }
     wrappers
+}
+
+/// Sets whether the programs that look at no file pause all the same, which keeps stdout and stderr
+/// in order. They do when they are found by their paths.
+pub fn keep_order(wrappers: &BuiltinRegistry, is_wanted: bool) {
+    for path in ["/usr/bin/date", "/usr/bin/echo", "/usr/bin/printf", "/usr/bin/pwd"] {
+        let wrapper = move |context: &BuiltinContext<'_>| run_instead(path, same_call(context));
+        match is_wanted {
+            true => wrappers.insert(own_name(path), Arc::new(Wrapper(wrapper))),
+            false => drop(wrappers.remove(own_name(path))),
+        }
+    }
 }
 
 /// A program that has the interpreter run another.

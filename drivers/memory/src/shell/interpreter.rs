@@ -21,7 +21,13 @@ use sandbar_core::Ending;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    KILLED, adapter::Adapter, depth, job::Job, outline::Outline, stand_ins, streams::Stdin,
+    KILLED,
+    adapter::Adapter,
+    depth,
+    job::Job,
+    outline::{MAX_RANGE, Outline},
+    stand_ins,
+    streams::Stdin,
 };
 use crate::{fs::HOME, programs};
 
@@ -35,6 +41,9 @@ const DEFAULTS: [(&str, &str); 4] = [
 pub const MAX_SCRIPT: usize = 64 << 20;
 /// How long a script's background jobs may take before the command ends without them.
 const LINGERING: Duration = Duration::from_millis(5);
+
+/// This deep in subshells, the interpreter runs the stages of a pipeline one after another.
+const WITHOUT_STREAMS: usize = 4;
 
 /// Commands that put a script's stdin in front of it, and that mark its end.
 const FEED: &str = "/usr/lib/sandbar/feed";
@@ -67,7 +76,7 @@ impl<'a> Interpreter<'a> {
     pub fn new(job: &'a Job, env: Vec<(String, String)>) -> Self {
         let (is_merged, exited) = (job.command.merge_output, CancellationToken::new());
         let limit = usize::try_from(job.view.files.quota.limit).unwrap_or(usize::MAX);
-        let (extra, on_exit) = (programs::wrappers(&job.view, is_merged), exited.clone());
+        let (extra, on_exit) = (programs::wrappers(&job.view), exited.clone());
         let (brake, screen) = (job.brake.clone(), job.screen.clone());
         let mut builder = Bash::builder()
             .fs(Arc::new(Adapter::for_command(job)))
@@ -101,7 +110,13 @@ impl<'a> Interpreter<'a> {
 
     pub async fn run(&mut self, script: Script) -> Ending {
         let (job, end) = (self.job, Arc::new(End::default()));
-        let text = self.prepare(&script, &end);
+        let outline = self.outline(&script);
+        if outline.has_long_range {
+            let why = format!("a brace range may have at most {MAX_RANGE} words here; use seq");
+            job.screen.put(Channel::Stderr, format!("{}: {why}\n", script.name));
+            return Ending::Code(2);
+        }
+        let text = self.prepare(&script, &outline, &end);
         let print = |channel| {
             move |bytes| async move {
                 job.screen.print(channel, bytes).await;
@@ -139,32 +154,39 @@ impl<'a> Interpreter<'a> {
         ending
     }
 
-    /// Provides what a script needs beyond the interpreter, and returns any other text to run.
-    fn prepare(&self, script: &Script, end: &Arc<End>) -> Option<String> {
+    fn outline(&self, script: &Script) -> Outline {
         let job = self.job;
-        if job.stdin.is_none() && !script.text.contains(['&', '/']) {
-            return None;
-        }
         let cwd = self.is_interactive.then(|| self.bash.shell_state_view().cwd);
-        let outline = Outline::of(script, &job.view, cwd.as_deref().unwrap_or(&job.cwd));
+        Outline::of(script, &job.view, cwd.as_deref().unwrap_or(&job.cwd))
+    }
+
+    /// Provides what a script needs beyond the interpreter, and returns any other text to run.
+    fn prepare(&self, script: &Script, outline: &Outline, end: &Arc<End>) -> Option<String> {
+        let job = self.job;
         for path in &outline.programs {
             programs::check_before_running(&self.extra, path, &job.view, &job.site.way_on);
         }
         let is_read =
             outline.reads_stdin || outline.may_read_stdin && job.command.terminal.is_none();
         let stdin = job.stdin.clone().filter(|_| is_read);
-        if stdin.is_none() && (!outline.has_jobs || self.is_interactive) {
+        let is_live = stdin.is_some() && !outline.shares_stdin;
+        programs::keep_order(&self.extra, job.command.merge_output && !is_live);
+        if stdin.is_none() && !outline.shares_a_pipe && (!outline.has_jobs || self.is_interactive) {
             return None;
         }
         self.extra.insert_command(DONE, Done(end.clone()));
+        let depth = if outline.shares_a_pipe { WITHOUT_STREAMS } else { 1 };
+        let (open, close) = ("( ".repeat(depth), ") ".repeat(depth));
+        let enclose = |inner: &str| format!("{open}{inner}\n\n{close}; {DONE} $?");
         // `eval` would wait for the end of stdin, so it is only for what cannot be enclosed.
-        let enclose = |inner: &str| format!("{{ ( {inner}\n\n); {DONE} $?; }}");
         let parses = |text: &str| Parser::new(text).parse().is_ok();
         let text = Some(enclose(&script.text)).filter(|text| parses(&script.text) && parses(text));
         let text = text.unwrap_or_else(|| enclose(&format!("eval {}", quote(&script.text))));
         let Some(stdin) = stdin else { return Some(text) };
         self.extra.insert_command(FEED, Feed(stdin, end.clone()));
-        Some(format!("{FEED} | {text}"))
+        // A program with no use for its stdin has the interpreter collect all of it.
+        let collect = if is_live { "" } else { "/usr/bin/true;" };
+        Some(format!("{FEED} | {{ {collect} {text}; }}"))
     }
 }
 
@@ -186,6 +208,7 @@ fn limits(memory: usize) -> ExecutionLimits {
         max_stderr_bytes: ENDLESS,
         // Nothing else ends a loop of awk's that has no body.
         max_loop_iterations: 1_000_000_000,
+        max_subshell_depth: 64,
         max_background_jobs: 1024,
         parser_timeout: Duration::from_secs(60),
         ..ExecutionLimits::cli()

@@ -1,8 +1,8 @@
 //! What can be told of a script before it runs.
 //!
-//! Given a stdin, nearly every one of the interpreter's programs reads it to its end before it does
-//! anything, so `ls` would wait for the keyboard. A script therefore gets its stdin only if
-//! something in it would read that.
+//! The interpreter mishandles a pipe that several commands share. Most programs read it to its end
+//! before they do anything, so `ls` would wait for the keyboard, and some throw the rest away, so
+//! `… | while read f; do cat $f; done` would run once. The outline says how to keep clear of that.
 
 use std::{collections::HashMap, io, path::Path};
 
@@ -21,13 +21,20 @@ use crate::{fs::View, programs};
 const MAX_DEPTH: usize = 8;
 const MAX_FOLLOWED: usize = 256;
 const MAX_FOLLOWED_BYTES: u64 = 1 << 20;
+pub const MAX_RANGE: u64 = 10_000;
 
 #[derive(Default)]
 pub struct Outline {
     pub reads_stdin: bool,
     /// Whether something that cannot be seen from here has the chance to.
     pub may_read_stdin: bool,
+    /// Whether it also runs programs that have no use for its stdin.
+    pub shares_stdin: bool,
+    /// Whether one of its pipes may lead to more than a single program.
+    pub shares_a_pipe: bool,
     pub has_jobs: bool,
+    /// Whether it has a brace range that the interpreter would leave as it is, for its length.
+    pub has_long_range: bool,
     /// The programs that it names by their paths.
     pub programs: Vec<String>,
 }
@@ -35,9 +42,17 @@ pub struct Outline {
 impl Outline {
     pub fn of(script: &Script, view: &View, cwd: &Path) -> Self {
         let (outline, functions) = Default::default();
-        let mut walk = Walk { outline, functions, view, cwd, depth: 0, followed: 0 };
+        let mut walk = Walk { outline, functions, view, cwd, depth: 0, followed: 0, filters: 0 };
         let arguments: Vec<_> = script.arguments.iter().cloned().map(Some).collect();
-        walk.text(&script.text, Scope { has_stdin: true, arguments: &arguments });
+        walk.text(
+            &script.text,
+            Scope {
+                has_stdin: true,
+                is_stdin_taken: false,
+                is_piped: false,
+                arguments: &arguments,
+            },
+        );
         walk.outline
     }
 }
@@ -49,6 +64,9 @@ type Known = Option<String>;
 struct Scope<'a> {
     /// Whether the script's own stdin reaches this far.
     has_stdin: bool,
+    /// Whether this comes after a program that reads it, in the same pipeline.
+    is_stdin_taken: bool,
+    is_piped: bool,
     arguments: &'a [Known],
 }
 
@@ -71,6 +89,8 @@ struct Walk<'a> {
     cwd: &'a Path,
     depth: usize,
     followed: usize,
+    /// How many programs have been met that read the script's stdin.
+    filters: usize,
 }
 
 impl Walk<'_> {
@@ -87,8 +107,11 @@ impl Walk<'_> {
         match command {
             Command::Simple(simple) => self.simple(simple, scope),
             Command::Pipeline(pipeline) => {
+                let filters = self.filters;
                 self.all(pipeline.commands.first(), scope);
-                self.all(pipeline.commands.iter().skip(1), Scope { has_stdin: false, ..scope });
+                let is_stdin_taken = scope.is_stdin_taken || self.filters > filters;
+                let later = Scope { has_stdin: false, is_stdin_taken, is_piped: true, ..scope };
+                self.all(pipeline.commands.iter().skip(1), later);
             }
             Command::List(list) => {
                 self.outline.has_jobs |=
@@ -105,6 +128,7 @@ impl Walk<'_> {
     }
 
     fn compound(&mut self, compound: &CompoundCommand, scope: Scope<'_>) {
+        self.outline.shares_a_pipe |= scope.is_piped;
         match compound {
             CompoundCommand::If(it) => {
                 let others =
@@ -135,8 +159,13 @@ impl Walk<'_> {
     }
 
     fn words<'w>(&mut self, words: impl IntoIterator<Item = &'w Word>, scope: Scope<'_>) {
-        for part in words.into_iter().flat_map(|word| &word.parts) {
+        for (word, part) in
+            words.into_iter().flat_map(|it| it.parts.iter().map(move |part| (it, part)))
+        {
             match part {
+                WordPart::Literal(text) if !word.quoted => {
+                    self.outline.has_long_range |= has_long_range(text)
+                }
                 WordPart::CommandSubstitution(commands)
                 | WordPart::ProcessSubstitution { commands, is_input: true } => {
                     self.all(commands, scope)
@@ -150,8 +179,15 @@ impl Walk<'_> {
     }
 
     fn unparsed(&mut self, text: &str, scope: Scope<'_>) {
-        self.outline.may_read_stdin |=
-            scope.has_stdin && (text.contains("$(") || text.contains('`'));
+        if text.contains("$(") || text.contains('`') {
+            self.unknown(scope);
+        }
+    }
+
+    /// Allows for anything.
+    fn unknown(&mut self, scope: Scope<'_>) {
+        self.outline.may_read_stdin |= scope.has_stdin;
+        (self.outline.shares_stdin, self.outline.shares_a_pipe) = (true, true);
     }
 
     fn simple(&mut self, simple: &SimpleCommand, scope: Scope<'_>) {
@@ -173,7 +209,7 @@ impl Walk<'_> {
     fn call(&mut self, words: &[Known], scope: Scope<'_>) {
         let Some((name, arguments)) = words.split_first() else { return };
         let Some(name) = name.as_deref().filter(|_| self.depth < MAX_DEPTH) else {
-            return self.outline.may_read_stdin |= scope.has_stdin;
+            return self.unknown(scope);
         };
         self.depth += 1;
         let is_option = |word: &&Known| word.as_ref().is_some_and(|word| word.starts_with('-'));
@@ -183,7 +219,10 @@ impl Walk<'_> {
                 let body = self.may_follow(scope).then(|| self.functions[name].clone());
                 self.all(&body, Scope { arguments, ..scope });
             }
-            "sh" | "bash" if operands.is_empty() => self.outline.reads_stdin |= scope.has_stdin,
+            "sh" | "bash" if operands.is_empty() => {
+                self.outline.reads_stdin |= scope.has_stdin;
+                self.unknown(scope);
+            }
             "sh" | "bash" if arguments.iter().flatten().any(|it| is_flag(it, 'c')) => {
                 let arguments = operands.get(2..).unwrap_or_default();
                 self.follow(operands[0].clone(), Scope { arguments, ..scope });
@@ -199,6 +238,7 @@ impl Walk<'_> {
                 self.file(words, scope);
             }
             name if is_command_wrapper(name) && name != "xargs" => {
+                self.outline.shares_stdin = true;
                 let is_setting = |word: &&Known| {
                     word.as_deref().is_some_and(|word| {
                         word.contains('=')
@@ -213,6 +253,19 @@ impl Walk<'_> {
             }
         }
         self.depth -= 1;
+    }
+
+    fn program(&mut self, name: &str, arguments: &[Known], scope: Scope<'_>) {
+        let reads = scope.has_stdin && programs::reads_stdin(name, arguments);
+        self.outline.reads_stdin |= reads;
+        if name.is_empty() || programs::is_builtin(name) {
+            return;
+        }
+        self.filters += usize::from(reads);
+        self.outline.shares_stdin |= !reads && !scope.is_stdin_taken;
+        let is_shell = |word: &String| matches!(programs::own_name(word), "sh" | "bash");
+        self.outline.shares_a_pipe |=
+            name == "make" || !programs::has(name) || arguments.iter().flatten().any(is_shell);
     }
 
     /// Follows the script that the first word names.
@@ -232,13 +285,16 @@ impl Walk<'_> {
     fn follow(&mut self, text: Known, scope: Scope<'_>) {
         match text {
             Some(text) if self.may_follow(scope) => self.text(&text, scope),
-            _ => self.outline.may_read_stdin |= scope.has_stdin,
+            _ => self.unknown(scope),
         }
     }
 
     fn may_follow(&mut self, scope: Scope<'_>) -> bool {
         self.followed += 1;
-        self.outline.may_read_stdin |= scope.has_stdin && self.followed > MAX_FOLLOWED;
+        self.outline.shares_a_pipe |= scope.is_piped;
+        if self.followed > MAX_FOLLOWED {
+            self.unknown(scope);
+        }
         self.followed <= MAX_FOLLOWED
     }
 }
@@ -249,6 +305,16 @@ fn literal(word: &Word) -> Known {
         _ => None,
     });
     texts.collect()
+}
+
+fn has_long_range(text: &str) -> bool {
+    let length = |rest: &str| {
+        let mut numbers = rest.split_once('}')?.0.split("..").map(|it| it.parse::<i64>().ok());
+        let (first, last, step) =
+            (numbers.next()??, numbers.next()??, numbers.next().unwrap_or(Some(1))?);
+        Some((first.abs_diff(last) / step.unsigned_abs().max(1)).saturating_add(1))
+    };
+    text.split('{').skip(1).filter_map(length).any(|length| length > MAX_RANGE)
 }
 
 fn is_flag(word: &str, letter: char) -> bool {
