@@ -19,6 +19,9 @@ use crate::{
 };
 
 pub trait Program: Parser + 'static {
+    /// Its status when anything fails.
+    const FAILURE: i32 = 1;
+
     /// Puts its arguments in the form that it parses.
     fn arguments(given: &[String]) -> Vec<String> {
         given.into()
@@ -77,13 +80,13 @@ impl<P: Program> Builtin for OnFiles<P> {
             stdout,
             failures,
         };
-        match parse::<P>(&P::arguments(context.args), 1) {
+        match parse::<P>(&P::arguments(context.args), P::FAILURE) {
             Ok(program) => program.run(&mut run),
             Err(refusal) => return Ok(refusal),
         }
         let line = |why: &String| format!("{}: {why}\n", P::command().get_name());
         let stderr: String = run.failures.iter().map(line).collect();
-        let status = i32::from(!stderr.is_empty());
+        let status = if stderr.is_empty() { 0 } else { P::FAILURE };
         Ok(ExecResult { stdout: run.stdout.into(), ..ExecResult::err(stderr, status) })
     }
 }

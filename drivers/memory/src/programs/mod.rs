@@ -6,6 +6,7 @@ mod corrections;
 mod diff;
 mod files;
 mod filters;
+mod ls;
 mod missing;
 mod modes;
 mod paths;
@@ -43,13 +44,13 @@ const BUILTINS: &str = ". : alias bg bind break caller cd compgen complete compo
 const BORROWED: &str = "[ awk b2sum base32 base64 basename basenc bunzip2 bzcat bzip2 cat cksum \
     clear cmp column comm cut date dd dirname du echo egrep env envsubst expand expr factor false \
     fgrep file find fmt fold gawk grep groups gunzip gzip head hexdump hostname iconv id install \
-    join kill less ls make md5sum nice nl nohup numfmt od paste patch pr printenv printf \
+    join kill less make md5sum nice nl nohup numfmt od paste patch pr printenv printf \
     pwd readlink rev rg rmdir sed sha1sum sha224sum sha256sum sha384sum sha512sum shasum \
     shuf sort stat strings sum sync tac tail test touch tr tree true truncate tsort \
     unexpand uniq unlink unzip uuidgen wc which whoami xargs xxd zip";
 
 /// Those that [`install`] adds, and the shells.
-const OWN: &str = "bash chmod cp diff jq ln mkdir mktemp mv nproc realpath rm seq sh sleep \
+const OWN: &str = "bash chmod cp diff jq ln ls mkdir mktemp mv nproc realpath rm seq sh sleep \
     split tar tee timeout uname yes";
 
 /// The files of `/usr/bin`. By the second line, the interpreter knows one of its own programs.
@@ -92,6 +93,7 @@ pub fn install(builder: BashBuilder, view: &View, way_on: &Arc<str>) -> BashBuil
         .builtin("chmod", on_files::<modes::Chmod>(view))
         .builtin("cp", on_files::<copy::Cp>(view))
         .builtin("ln", on_files::<copy::Ln>(view))
+        .builtin("ls", on_files::<ls::Ls>(view))
         .builtin("mkdir", on_files::<files::Mkdir>(view))
         .builtin("mktemp", on_files::<paths::Mktemp>(view))
         .builtin("mv", on_files::<copy::Mv>(view))
