@@ -8,8 +8,6 @@ const ACTIONS: &str = "-delete -exec -execdir -fls -fprint -fprint0 -fprintf -ls
 
 pub fn correct(mut call: ToolEvent) -> ToolEvent {
     match call.name.as_str() {
-        // With no table of time zones it would fail for any caller who has set `TZ`.
-        "date" => call.args.insert(0, "-u".into()),
         "find" => print_without_limit(&mut call.args),
         "printf" => keep_nuls(&mut call.args),
         _ => {}

@@ -122,6 +122,12 @@ pub fn wrappers(view: &View) -> BuiltinRegistry {
         None => run_instead("/usr/bin/head", same_call(context)),
     };
     wrappers.insert("head", Arc::new(Wrapper(head)));
+    // With no table of time zones it would fail for any caller who has set `TZ`.
+    let date = |context: &BuiltinContext<'_>| {
+        let assignments = vec![("TZ".into(), "UTC".into())];
+        run_instead("/usr/bin/date", SubCommand { assignments, ..same_call(context) })
+    };
+    wrappers.insert("date", Arc::new(Wrapper(date)));
     for name in apart::TEXT_TOOLS.split(' ') {
         wrappers.insert(name, Arc::new(apart::TextTool(name, view.clone())));
     }
@@ -131,7 +137,7 @@ pub fn wrappers(view: &View) -> BuiltinRegistry {
 /// Sets whether the programs that look at no file pause all the same, which keeps stdout and stderr
 /// in order. They do when they are found by their paths.
 pub fn keep_order(wrappers: &BuiltinRegistry, is_wanted: bool) {
-    for path in ["/usr/bin/date", "/usr/bin/echo", "/usr/bin/printf", "/usr/bin/pwd"] {
+    for path in ["/usr/bin/echo", "/usr/bin/printf", "/usr/bin/pwd"] {
         let wrapper = move |context: &BuiltinContext<'_>| run_instead(path, same_call(context));
         match is_wanted {
             true => wrappers.insert(own_name(path), Arc::new(Wrapper(wrapper))),
