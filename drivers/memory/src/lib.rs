@@ -47,18 +47,7 @@ impl Driver for Memory {
     }
 
     async fn start(&self, launch: &Launch) -> Result<Box<dyn Instance>> {
-        let limits = launch.spec.limits;
-        let asked = [
-            ("--cpus", limits.cpus.is_some()),
-            ("--pids", limits.pids.is_some()),
-            ("--mount", !launch.spec.mounts.is_empty()),
-        ];
-        if let Some((flag, _)) = asked.iter().find(|(_, is_asked)| *is_asked) {
-            return Err(ErrorKind::Usage
-                .error(format!("the memory driver has no host processes or paths for {flag}"))
-                .hint("leave that out, or use --sandbox-driver local"));
-        }
-        let limit = limits.memory.unwrap_or(DEFAULT_LIMIT);
+        let limit = launch.spec.limits.memory.unwrap_or(DEFAULT_LIMIT);
         if limit < MIN_LIMIT {
             let least = MIN_LIMIT >> 20;
             return Err(ErrorKind::Usage.error(format!("--memory must be at least {least}M")));
