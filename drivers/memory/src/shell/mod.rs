@@ -60,6 +60,10 @@ impl Site {
             })
         });
         let way_on = match launch.kept {
+            // Its user is a client of the server, and has no command line.
+            _ if launch.spec.impersonal && !launch.spec.linked => {
+                format!(r#"POST /v1/sandboxes/{}/fork {{"driver": "local"}}"#, launch.id)
+            }
             true => format!("sandbar sandbox fork {} --sandbox-driver local", launch.id),
             false => "--sandbox-driver local".into(),
         };
