@@ -87,8 +87,9 @@ fn what_cannot_be_had_is_refused(world: &World) {
 }
 
 fn a_long_list_is_whole_or_refused(world: &World) {
-    let deep = "d=/tmp$(printf '/%0200d' $(seq 15)); mkdir -p $d; cd $d; touch $(seq 400)";
-    world.sh(&format!("{deep}; find /tmp -type f -name '[0-9]*' | wc -l")).ok().prints("400\n");
+    let many = "cd /tmp; mkdir 0; cd 0; touch $(seq -f %0250g 100); cd ..
+        for n in $(seq 44); do cp -r 0 $n; done";
+    world.sh(&format!("{many}; find . -type f | wc -l")).ok().prints("4500\n");
     world.sh("echo {1..10000} '{1..10001}' | wc -w").ok().prints("10001\n");
     world.sh("for n in {1..10001}; do echo $n; done").exits(2).prints("").says("use seq");
 }
