@@ -17,6 +17,7 @@ pub fn cases() -> Cases {
         .and(
             cases![
                 a_conflict_in_any_turn_changes_nothing,
+                the_models_own_undos_are_rewound_too,
                 either_half_goes_back_alone_and_the_model_is_told,
                 the_model_hears_once_of_an_undo_that_was_not_its_own,
             ]
@@ -71,6 +72,22 @@ fn a_conflict_in_any_turn_changes_nothing(world: &World) {
     let before = (world.snapshot(), sessions(world));
     world.run(&format!("session rewind {} 1", text(&id))).exits(1).says("conflict in a");
     assert_eq!((world.snapshot(), sessions(world)), before);
+}
+
+fn the_models_own_undos_are_rewound_too(world: &World) {
+    let undo = || calls([("undo", json!({}))]);
+    let id = turn(world, "one", [shell("echo a > a"), say("One.")]).0["session"].clone();
+    let first = world.snapshot();
+    turn(
+        world,
+        "--continue two",
+        [undo(), shell("touch b"), undo(), shell("touch c"), say("Two.")],
+    );
+    assert!(!world.exists("a") && !world.exists("b"));
+    world.run(&format!("session rewind {}", text(&id))).ok();
+    assert_eq!(world.snapshot(), first);
+    world.run(&format!("session rewind {}", text(&id))).ok();
+    assert!(world.snapshot().is_empty());
 }
 
 fn either_half_goes_back_alone_and_the_model_is_told(world: &World) {

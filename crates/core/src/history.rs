@@ -145,8 +145,14 @@ pub enum Selection {
     Entry(String),
     /// All the steps of this turn.
     Turn(TurnId),
-    /// All the steps of these turns.
-    Turns(Vec<TurnId>),
+    /// All that these turns did.
+    Turns {
+        /// The turns, whose steps are taken.
+        turns: Vec<TurnId>,
+        /// The entries that they made. An undo among them is taken too if it reversed an earlier
+        /// turn's step, since it names no turn itself.
+        entries: Vec<CheckpointId>,
+    },
 }
 
 /// Which two states to compare.

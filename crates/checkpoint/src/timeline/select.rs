@@ -2,7 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sandbar_core::{EntryKind, Error, ErrorKind, Result, Selection, TreePath, TurnId, text};
+use sandbar_core::{
+    CheckpointId, EntryKind, Error, ErrorKind, Result, Selection, TreePath, TurnId, text,
+};
 
 use crate::{
     state::{Directory, Scope, compare},
@@ -50,7 +52,7 @@ impl Archive {
     pub fn to_undo(&self, selection: &Selection, scope: &Scope) -> Result<Vec<Stored>> {
         let turns = match selection {
             Selection::Turn(turn) => vec![turn.clone()],
-            Selection::Turns(turns) => turns.clone(),
+            Selection::Turns { turns, entries } => return self.done_by(turns, entries, scope),
             Selection::Entry(checkpoint) => {
                 return Ok(vec![self.to_undo_by_id(checkpoint, scope)?]);
             }
@@ -64,6 +66,27 @@ impl Archive {
         };
         let steps = self.standing_steps(scope, Some(&turns)).collect::<Result<Vec<_>>>()?;
         if steps.is_empty() { Err(nothing_to("undo")) } else { Ok(steps) }
+    }
+
+    fn done_by(
+        &self,
+        turns: &[TurnId],
+        made: &[CheckpointId],
+        scope: &Scope,
+    ) -> Result<Vec<Stored>> {
+        let steps = self.standing_steps(scope, Some(turns)).map(|step| step.map(|step| step.id));
+        let (steps, mut found) = (steps.collect::<Result<HashSet<_>>>()?, Vec::<Stored>::new());
+        for standing in self.standings() {
+            let Standing { entry, is_undone, .. } = standing?;
+            let is_their_undo = entry.kind == EntryKind::Undo && made.contains(&entry.id);
+            if steps.contains(&entry.id) || (is_their_undo && !is_undone) {
+                found.push(entry);
+            } else if is_undone && entry.turn.as_ref().is_some_and(|turn| turns.contains(turn)) {
+                // A step and its undo within the turns cancel out.
+                found.retain(|undo| !undo.reverses.contains(&entry.id));
+            }
+        }
+        if found.is_empty() { Err(nothing_to("undo")) } else { Ok(found) }
     }
 
     /// The newest undo that still stands, unless a step has come since.
