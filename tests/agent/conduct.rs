@@ -134,6 +134,7 @@ fn a_copys_work_is_applied_only_on_success(world: &World) {
         .exits(1)
         .says("apply --sandbox-id");
     assert!(!world.exists("new"));
-    let ran = run(world, &serve([say("Done.")]), "--continue --apply finish").run().ok();
+    let ran =
+        run(world, &serve([say("Done.")]), "--continue --apply finish").run().ok().says("Applied");
     assert!(world.exists("new") && !ran.stderr.contains("apply --sandbox-id"));
 }

@@ -107,8 +107,9 @@ async fn close(
     transcript.sum_up(record, &outcome);
     let mut is_applied = false;
     if fate != Fate::Removed && args.apply.wanted(outcome.error.is_none()) {
+        let had_work = record.is_copy() && app.sandbar.has_unapplied(record).await == Ok(true);
         match apply::after(app, record).await {
-            Ok(()) => is_applied = true,
+            Ok(()) => is_applied = had_work,
             Err(error) => {
                 transcript.show(&Event::Error { error: error.clone() });
                 outcome.fail(error);

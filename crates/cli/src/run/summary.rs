@@ -31,6 +31,7 @@ pub(super) fn of_turn(sandbox: &Record, outcome: &Outcome) -> Vec<String> {
         }
         _ => (!outcome.changes.is_empty()).then(|| "No test or build was run.".into()),
     });
+    lines.extend(sandbox.is_copy().then(|| "In the sandbox's copy of the workspace:".into()));
     match sandbox.spec.checkpoints {
         true => lines.extend(changed(outcome)),
         false => lines.push("Checkpoints are off, so no change was recorded.".into()),
@@ -70,7 +71,10 @@ impl Opened {
         let is_inside = env::current_dir()
             .is_ok_and(|here| here == app.cwd && here.starts_with(&record.workspace.root));
         if record.is_copy() {
-            if !is_applied && app.sandbar.has_unapplied(record).await == Ok(true) {
+            if is_applied {
+                let root = (!is_inside).then_some(&record.workspace.root);
+                advise("Applied; to take back:", format!("undo{}", flag("-C", root)));
+            } else if app.sandbar.has_unapplied(record).await == Ok(true) {
                 advise("Review:", format!("diff --sandbox-id {id}"));
                 advise("Apply:", format!("apply --sandbox-id {id}"));
             }

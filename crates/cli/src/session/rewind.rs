@@ -86,6 +86,9 @@ fn advise(app: &App, session: &SessionInfo, rewound: &Rewound, is_copy: bool) {
             false => format!(" -C {}", text::one_line(crate::exec::quote(root.as_os_str()))),
         };
         advise("Files back:", format!("undo {}{whose}", undo.id));
+        if is_copy {
+            advise("Apply this:", format!("apply{whose}"));
+        }
     }
     if let Some(backup) = &rewound.backup {
         advise("Old conversation:", format!("session show {backup}"));
