@@ -8,14 +8,15 @@ use super::fixtures::{Image, docker};
 use crate::{
     cases,
     harness::{Cases, Ran, Run, World, docker_socket, process_exists, wait_until},
-    remote::{certificates, proxy::Proxy},
+    remote::{certificates, noise, proxy::Proxy},
 };
 
 pub fn cases() -> Cases {
     cases![
         it_gets_a_confined_copy_whose_work_can_be_undone_and_applied,
         a_kept_sandbox_outlasts_a_stop_and_the_loss_of_its_container,
-        a_cut_or_a_killed_client_leaves_nothing_running,
+        a_command_runs_once_and_loses_no_byte_through_cuts_and_a_stall,
+        a_killed_clients_container_goes_when_the_lease_is_over,
         the_lack_of_an_image_is_explained,
         a_container_made_elsewhere_is_checkpointed_in_its_working_directory,
         it_is_reached_by_ssh,
@@ -98,24 +99,31 @@ fn a_kept_sandbox_outlasts_a_stop_and_the_loss_of_its_container(world: &World) {
     docker(&format!("inspect sandbar-{id}")).fails();
 }
 
-fn a_cut_or_a_killed_client_leaves_nothing_running(world: &World) {
+fn a_command_runs_once_and_loses_no_byte_through_cuts_and_a_stall(world: &World) {
+    let far = Far::new(world);
+    let mut create = far.aim(world.sandbar(["sandbox", "create", "--image", &far.image.name]));
+    let id = create.env("SANDBAR_REMOTE_LEASE", "30").run().ok().line();
+    let (script, input) = ("echo ran >> count; cat", noise(3 << 20));
+    far.proxy.stall();
+    far.proxy.set(|state| state.cut_after = Some(1_000_001));
+
+    let ran = world.script(&format!("--sandbox-id {id}"), script).run_with(&input);
+
+    assert!(ran.ok().says("lost the connection").bytes == input);
+    world.sh_in(&id, "cat count; ls /.sandbar/door").fails().prints("ran\n").says("denied");
+}
+
+fn a_killed_clients_container_goes_when_the_lease_is_over(world: &World) {
     let (far, sleep) = (Far::new(world), world.long_sleep());
     let containers = || docker(&format!("ps -aq --filter ancestor={}", far.image.name)).ok().stdout;
-    for is_cut in [true, false] {
-        let script = format!("echo begun; {sleep}");
-        let running = far.aim(world.script(&far.image.flag(), &script)).start();
-        running.wait_for("begun");
-        assert_ne!(containers(), "");
+    let mut exec = far.aim(world.script(&far.image.flag(), &format!("echo begun; {sleep}")));
+    let running = exec.env("SANDBAR_REMOTE_LEASE", "5").start();
+    running.wait_for("begun");
+    assert_ne!(containers(), "");
 
-        if is_cut {
-            far.proxy.cut();
-            running.finish().exits(125);
-        } else {
-            running.signal(Signal::KILL);
-        }
+    running.signal(Signal::KILL);
 
-        wait_until("all has gone", || !process_exists(&sleep) && containers().is_empty());
-    }
+    wait_until("all has gone", || !process_exists(&sleep) && containers().is_empty());
 }
 
 fn the_lack_of_an_image_is_explained(world: &World) {

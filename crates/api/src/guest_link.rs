@@ -29,6 +29,8 @@ pub struct TreeSetup {
     pub cache: OsText,
     /// Patterns, as in `.gitignore`, for what scans pass over.
     pub skip: Vec<String>,
+    /// Whether the link must find out by itself that the other side has gone, being on no line.
+    pub pings: bool,
 }
 
 /// An open link to a guest. Dropping it closes the stream.
@@ -48,7 +50,7 @@ impl GuestLink {
         };
         (greeted.await.context(|| "the guest did not start"))
             .map_err(|error| tame_error(error).with_kind(ErrorKind::Sandbox))?;
-        Self::start(stream, setup.tree.is_some()).await
+        Self::start(stream, setup.tree.as_ref().is_some_and(|tree| tree.pings)).await
     }
 
     /// Uses a stream whose other end needs no greeting, and that finds out by itself if it is dead.

@@ -1,11 +1,11 @@
-//! How a client asks a server for a link to a sandbox, and for that link back after a cut.
+//! How long a link outlasts its connection, and how a client asks a server for one, or for it back.
 //!
 //! The request is `GET /v1/sandboxes/{id}/link` with an `Upgrade`. After the 101, the connection
 //! carries a [resumable](crate::resumable) stream, and that carries HTTP/2.
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
-use sandbar_core::ActionId;
+use sandbar_core::{ActionId, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
 /// The value of the `Upgrade` header.
@@ -16,6 +16,18 @@ pub const VERSION_HEADER: &str = "sandbar-version";
 pub const DEFAULT: Duration = Duration::from_secs(60);
 /// The longest that a client can ask for.
 pub const LONGEST: Duration = Duration::from_secs(3600);
+
+const VARIABLE: &str = "SANDBAR_REMOTE_LEASE";
+
+/// How long the user wants a link to last with no connection.
+pub fn chosen() -> Result<Duration> {
+    let Some(given) = env::var_os(VARIABLE).filter(|it| !it.is_empty()) else { return Ok(DEFAULT) };
+    let (seconds, longest) = (given.to_str().and_then(|it| it.parse().ok()), LONGEST.as_secs());
+    seconds.filter(|it| (2..=longest).contains(it)).map(Duration::from_secs).ok_or_else(|| {
+        ErrorKind::Usage
+            .error(format!("{VARIABLE} must be a number of seconds from 2 to {longest}"))
+    })
+}
 
 /// What becomes of the sandbox when its link ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

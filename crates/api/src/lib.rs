@@ -13,6 +13,7 @@ pub mod commands;
 mod frames;
 mod guest_link;
 pub mod lease;
+pub mod line;
 pub mod link;
 pub mod resumable;
 pub mod routes;

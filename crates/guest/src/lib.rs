@@ -3,6 +3,7 @@
 //! Because it is already there, a command costs one spawn. It lives as long as its stream: when
 //! that closes, every command is ended and the guest returns.
 
+mod far;
 mod files;
 mod identity;
 mod ports;
@@ -34,19 +35,22 @@ use sandbar_core::{
 use sandbar_workspace::Directory;
 use tokio::net::{UnixStream, unix::pipe};
 
+pub use crate::far::{relay, serve_far};
 use crate::{ports::Ports, processes::Processes, reapers::Reapers};
 
 /// Serves on stdin and stdout. The process must have only one thread.
 pub fn serve() -> ExitCode {
-    run(|| {
-        let (input, output) = sys::take_stdio()?;
-        Ok(match FileType::from_raw_mode(rustix::fs::fstat(&input)?.st_mode) {
-            FileType::Socket => Box::new(socket(input)?),
-            _ => Box::new(tokio::io::join(
-                pipe::Receiver::from_owned_fd(input)?,
-                pipe::Sender::from_owned_fd(output)?,
-            )),
-        })
+    run(stdio_stream)
+}
+
+fn stdio_stream() -> std::io::Result<Box<dyn link::Stream>> {
+    let (input, output) = sys::take_stdio()?;
+    Ok(match FileType::from_raw_mode(rustix::fs::fstat(&input)?.st_mode) {
+        FileType::Socket => Box::new(socket(input)?),
+        _ => Box::new(tokio::io::join(
+            pipe::Receiver::from_owned_fd(input)?,
+            pipe::Sender::from_owned_fd(output)?,
+        )),
     })
 }
 
@@ -86,23 +90,23 @@ async fn greet_and_serve(mut stream: impl link::Stream) -> Result<()> {
     link::greet(&mut stream, &guest.as_ref().map(drop)).await?;
     match guest? {
         (None, guest) => link::serve(stream, routes::sandbox(Arc::new(guest))).await,
-        (Some(host), guest) => {
-            link::serve_with(stream, host.router(Arc::new(guest)), true).await;
+        (Some((host, pings)), guest) => {
+            link::serve_with(stream, host.router(Arc::new(guest)), pings).await;
             host.finish().await;
         }
     }
     Ok(())
 }
 
-/// The workspace as a tree, for a keeper that is on another machine.
-fn host_of(setup: &GuestSetup) -> Option<Host> {
-    let TreeSetup { cache, skip } = setup.tree.as_ref()?;
+/// The workspace as a tree, for a keeper that is on another machine, and whether to ping that.
+fn host_of(setup: &GuestSetup) -> Option<(Host, bool)> {
+    let TreeSetup { cache, skip, pings } = setup.tree.as_ref()?;
     let (root, cache) = (setup.workspace.as_path().into(), cache.as_path());
     let workspace = Workspace { id: WorkspaceId::random(), root, git_dir: None };
     let tree = Directory::new(&workspace, skip, cache.into());
     // A container made elsewhere may have no other directory to write in.
     let spool = cache.parent().filter(|it| it.is_dir()).unwrap_or(&workspace.root);
-    Some(Host::new(Box::new(tree), spool.into()))
+    Some((Host::new(Box::new(tree), spool.into()), *pings))
 }
 
 struct Guest {

@@ -1,6 +1,6 @@
 //! The hidden roles of the one binary: guest, launcher, keeper and tidier.
 
-use std::{env, process::ExitCode};
+use std::{env, process::ExitCode, time::Duration};
 
 use sandbar_core::{Context, Result};
 use sandbar_keeper::{Home, Site, detached, tidy};
@@ -15,6 +15,11 @@ pub fn play_role(start_log: fn()) -> Option<ExitCode> {
     Some(match (role.to_str()?, argument) {
         ("__guest", None) => sandbar_guest::serve(),
         ("__guest", Some(socket)) => sandbar_guest::serve_at(socket.as_ref()),
+        ("__far-guest", Some(door)) => {
+            let lease = Duration::from_secs(arguments.next()?.to_str()?.parse().ok()?);
+            sandbar_guest::serve_far(door.as_ref(), lease)
+        }
+        ("__relay", Some(door)) => sandbar_guest::relay(door.as_ref()),
         ("__local", _) => sandbar_local::enter(),
         (detached::ARGUMENT, debug) => {
             if debug.is_some_and(|debug| debug == detached::DEBUG) {
@@ -44,7 +49,7 @@ fn in_background(work: impl Future<Output = Result<()>>) -> ExitCode {
     let done = runtime.map(|runtime| {
         let done = runtime.block_on(work);
         // A capture that was called off need not finish: the store is safe against a stop at any time.
-        runtime.shutdown_timeout(std::time::Duration::from_secs(5));
+        runtime.shutdown_timeout(Duration::from_secs(5));
         done
     });
     if matches!(done, Ok(Ok(()))) { ExitCode::SUCCESS } else { ExitCode::FAILURE }

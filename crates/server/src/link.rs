@@ -15,11 +15,12 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use sandbar::{ActionId, ErrorKind, Record, Result, SandboxId};
 use sandbar_api::{
     lease::{self, Afterwards},
+    line::Connection,
     link::VERSION,
 };
 use tokio::sync::mpsc;
@@ -48,7 +49,7 @@ pub struct Links {
 struct Link {
     sandbox: SandboxId,
     is_owner: bool,
-    connections: mpsc::Sender<OnUpgrade>,
+    connections: mpsc::Sender<Connection>,
     close: CancellationToken,
     /// Says that it has ended, and that all has been done that follows on that.
     done: CancellationToken,
@@ -108,10 +109,13 @@ async fn upgrade(
         true => server.links.open.lock().get(&asked.link).map(|link| link.connections.clone()),
         false => Some(open(&server, server.table.find(&wanted).await?, asked).await?),
     };
-    let connection = hyper::upgrade::on(&mut request);
-    if !matches!(connections, Some(to) if to.send(connection).await.is_ok()) {
-        return Err(ErrorKind::NotFound.error("the sandbox has stopped meanwhile").into());
-    }
+    let connections = connections.filter(|it| !it.is_closed());
+    let connections = connections
+        .ok_or_else(|| ErrorKind::NotFound.error("the sandbox has stopped meanwhile"))?;
+    let upgrade = hyper::upgrade::on(&mut request);
+    tokio::spawn(async move {
+        connections.send(Box::new(TokioIo::new(upgrade.await.ok()?))).await.ok()
+    });
     let headers = [(header::CONNECTION, "upgrade"), (header::UPGRADE, lease::PROTOCOL)];
     let version = [(lease::VERSION_HEADER, VERSION.to_string())];
     Ok((StatusCode::SWITCHING_PROTOCOLS, headers, version).into_response())
@@ -136,7 +140,7 @@ async fn open(
     server: &Shared,
     record: Record,
     asked: lease::Request,
-) -> Reply<mpsc::Sender<OnUpgrade>> {
+) -> Reply<mpsc::Sender<Connection>> {
     let (links, id, is_owner) = (&server.links, &record.id, asked.afterwards != Afterwards::Leave);
     if is_owner && !record.spec.linked {
         return Err(ErrorKind::Usage.error(format!("{id} was not made for a link")).into());

@@ -8,12 +8,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use bollard::{
-    Docker,
-    exec::{StartExecOptions, StartExecResults},
-    models::{ExecConfig, MountPoint},
-};
-use futures::StreamExt;
+use bollard::{Docker, models::MountPoint};
 use sandbar_api::{
     GuestLink, GuestSetup, TreeSetup,
     away::{Away, Terms},
@@ -28,7 +23,7 @@ use crate::{
     engine::{Answer, Engine},
     far,
     program::{self, GuestProgram},
-    stream,
+    stream::{Complaint, execute},
 };
 
 const EXIT_TIME: Duration = Duration::from_secs(10);
@@ -89,7 +84,7 @@ pub(crate) async fn start(launch: &Launch, name: &str) -> Result<Attached> {
         env: env.map(|(name, value)| (name.into(), value.into())).collect(),
         workspace: OsText::from(&inside),
         user: None,
-        tree: is_away.then(|| TreeSetup { cache, skip: launch.skip.clone() }),
+        tree: is_away.then(|| TreeSetup { cache, skip: launch.skip.clone(), pings: true }),
     };
 
     let (docker, container) = (engine.docker, found.id.unwrap_or_else(|| name.to_owned()));
@@ -99,13 +94,14 @@ pub(crate) async fn start(launch: &Launch, name: &str) -> Result<Attached> {
     program::upload(&docker, &container, archive.context(|| "cannot read the guest")?)
         .await
         .map_err(|error| error.hint("make the container without --read-only"))?;
-    let greeted = greet(&docker, &container, program.command(&directory), user, &setup).await;
+    let greeted =
+        greet(&docker, &container, program.command(&directory, &["__guest"]), user, &setup).await;
     // The guest is in memory by now. A container with no `rm` keeps the files.
     let remove = ["rm", "-rf", &directory].map(str::to_owned).into();
-    if let Ok((_, StartExecResults::Attached { output, .. })) =
-        execute(&docker, &container, remove, Some("0".into())).await
-    {
-        output.count().await;
+    let removing =
+        execute(&docker, &container, remove, Some("0".into()), &Complaint::default()).await;
+    if let Ok((_, mut output)) = removing {
+        drop(tokio::io::copy(&mut output, &mut tokio::io::sink()).await);
     }
     let (exec, link) = greeted?;
     let away = is_away.then(|| Away::open(link.client(), Terms::of(launch, Vec::new())));
@@ -143,33 +139,10 @@ async fn greet(
     user: Option<String>,
     setup: &GuestSetup,
 ) -> Result<(String, GuestLink)> {
-    let (exec, started) = execute(docker, container, command, user).await?;
-    let StartExecResults::Attached { output, input } = started else {
-        return Err(ErrorKind::Sandbox.error("the engine gave no stream to the guest"));
-    };
-    Ok((exec, stream::greet(output, input, setup).await?))
-}
-
-async fn execute(
-    docker: &Docker,
-    container: &str,
-    command: Vec<String>,
-    user: Option<String>,
-) -> Result<(String, StartExecResults)> {
-    let config = ExecConfig {
-        cmd: Some(command),
-        user,
-        attach_stdin: Some(true),
-        attach_stdout: Some(true),
-        attach_stderr: Some(true),
-        ..Default::default()
-    };
-    let started = async {
-        let exec = docker.create_exec(container, config).await?.id;
-        let started = docker.start_exec(&exec, Some(StartExecOptions::default())).await?;
-        Ok((exec, started))
-    };
-    started.await.or_cannot("run the guest in the container")
+    let complaint = Complaint::default();
+    let started = execute(docker, container, command, user, &complaint).await;
+    let (exec, stream) = started.or_cannot("run the guest in the container")?;
+    Ok((exec, GuestLink::open(stream, setup).await.map_err(|error| complaint.explain(error))?))
 }
 
 #[async_trait]

@@ -56,20 +56,20 @@ pub(crate) fn of(
         ..confined
     });
     Ok(ContainerCreateBody {
-        entrypoint: words(program.command(GUEST_DIR).into_iter().chain([socket_inside])),
+        entrypoint: words(program.command(GUEST_DIR, &["__guest", &socket_inside])),
         user: Some(format!("{uid}:{gid}")),
         ..config
     })
 }
 
-/// The container on another machine. It has no mounts, and its guest goes when its stdin closes.
+/// The container on another machine. It has no mounts, and its stdin leads to its guest.
 pub(crate) fn far(
     launch: &Launch,
     engine: &Engine,
-    program: &GuestProgram,
+    guest: Vec<String>,
 ) -> Result<ContainerCreateBody> {
     Ok(ContainerCreateBody {
-        entrypoint: words(program.command(GUEST_DIR)),
+        entrypoint: Some(guest),
         user: Some("0:0".into()),
         open_stdin: Some(true),
         stdin_once: Some(true),

@@ -6,10 +6,12 @@
 use std::{fs, io, os::unix::fs::MetadataExt, path::Path, sync::Arc};
 
 use async_trait::async_trait;
-use bollard::query_parameters::AttachContainerOptions;
+use bollard::{Docker, errors::Error as DockerError, query_parameters::AttachContainerOptions};
 use sandbar_api::{
     GuestLink, GuestSetup, TreeSetup,
     away::{Away, Terms},
+    lease,
+    line::{Connection, Line, Redial},
 };
 use sandbar_confine::{Host, Luggage};
 use sandbar_core::{Context, ErrorKind, Instance, Launch, OsText, Result, Sandbox, Tree, text};
@@ -20,7 +22,7 @@ use crate::{
     engine::{Answer, Engine},
     image,
     program::{self, GuestProgram},
-    stream,
+    stream::{self, Complaint},
 };
 
 /// What `images/base` is built as.
@@ -28,6 +30,8 @@ const DEFAULT_IMAGE: &str = "sandbar-base";
 /// Who commands are. The caller's own number means nothing over there.
 const USER: u32 = 1000;
 const HOME: &str = "/home/sandbar";
+/// Where later connections come in, in a directory that is root's alone.
+const DOOR: &str = "/.sandbar/door/socket";
 const TREE_STATE: &str = "/.sandbar/tree";
 /// In the sandbox's directory, it says which container has which guest.
 const UPLOADED: &str = "docker-uploaded";
@@ -36,6 +40,7 @@ pub(crate) struct Running {
     container: Container,
     id: Option<String>,
     kept: bool,
+    line: Line,
     link: GuestLink,
     away: Away,
 }
@@ -92,7 +97,9 @@ pub(crate) async fn start(launch: &Launch) -> Result<Running> {
         None if container.known => DEFAULT_IMAGE,
         None => require_default_image(engine).await.map(|()| DEFAULT_IMAGE)?,
     };
-    let config = config::far(launch, engine, &program)?;
+    let lease = lease::chosen()?;
+    let guest = program.command(GUEST_DIR, &["__far-guest", DOOR, &lease.as_secs().to_string()]);
+    let config = config::far(launch, engine, guest)?;
     let started = async {
         let Made { id, preload } = match launch.kept {
             true => container.reuse(config, image, reporter).await?,
@@ -108,16 +115,27 @@ pub(crate) async fn start(launch: &Launch) -> Result<Running> {
         let tree = TreeSetup {
             cache: format!("{TREE_STATE}/stat-cache").into(),
             skip: launch.skip.clone(),
+            pings: false,
         };
         let workspace = OsText::from(&launch.workspace.root);
         let setup = GuestSetup { env, workspace, user: Some((USER, USER)), tree: Some(tree) };
-        Ok((id, boot(&container, &setup).await?))
+        let way = WayBack {
+            docker: engine.docker.clone(),
+            address: engine.address.clone(),
+            container: container.name.clone(),
+            relay: program.command(GUEST_DIR, &["__relay", DOOR]),
+        };
+        let complaint = Complaint::default();
+        let (line, stream) = Line::call(boot(&container, &complaint).await?, way, lease, reporter);
+        let link =
+            GuestLink::open(stream, &setup).await.map_err(|error| complaint.explain(error))?;
+        Ok((id, line, link))
     };
     match started.await {
-        Ok((id, link)) => {
+        Ok((id, line, link)) => {
             let away = Away::open(link.client(), Terms::of(launch, Vec::new()));
             away.furnish(files).await;
-            Ok(Running { container, id, kept: launch.kept, link, away })
+            Ok(Running { container, id, kept: launch.kept, line, link, away })
         }
         Err(error) => {
             container.give_up(launch.kept).await;
@@ -158,6 +176,7 @@ async fn upload(
         for own in [&launch.workspace.root, Path::new(HOME), Path::new(TREE_STATE)] {
             add(tar::EntryType::Directory, own, 0o755, USER, "")?;
         }
+        add(tar::EntryType::Directory, &Path::new(DOOR).with_file_name(""), 0o700, 0, "")?;
         add(tar::EntryType::Directory, Path::new("/tmp"), 0o1777, 0, "")?;
         for (path, text) in system {
             add(tar::EntryType::Regular, path, 0o644, 0, text)?;
@@ -169,7 +188,8 @@ async fn upload(
     fs::write(mark, stamp).context(|| "cannot record the guest")
 }
 
-async fn boot(container: &Container, setup: &GuestSetup) -> Result<GuestLink> {
+/// Starts the container, and returns its stdin and stdout as one stream.
+async fn boot(container: &Container, complaint: &Complaint) -> Result<Connection> {
     let docker = &container.engine.docker;
     let options = AttachContainerOptions {
         stream: true,
@@ -181,7 +201,32 @@ async fn boot(container: &Container, setup: &GuestSetup) -> Result<GuestLink> {
     let attached = docker.attach_container(&container.name, Some(options)).await;
     let attached = attached.or_cannot("attach to the container")?;
     docker.start_container(&container.name, None).await.or_cannot("start the container")?;
-    stream::greet(attached.output, attached.input, setup).await
+    Ok(stream::relay(attached.output, attached.input, complaint))
+}
+
+/// A container's stdin does not open twice, so each later connection is a process beside the guest.
+struct WayBack {
+    docker: Docker,
+    address: String,
+    container: String,
+    relay: Vec<String>,
+}
+
+#[async_trait]
+impl Redial for WayBack {
+    fn peer(&self) -> String {
+        text::one_line(&self.address)
+    }
+
+    async fn redial(&self) -> Result<Connection> {
+        let Self { docker, container, relay, .. } = self;
+        match stream::execute(docker, container, relay.clone(), None, &Complaint::default()).await {
+            Err(DockerError::DockerResponseServerError { status_code: 404 | 409, .. }) => {
+                Err(ErrorKind::NotFound.error("the container has stopped"))
+            }
+            started => started.map(|(_, stream)| stream).or_cannot("reach the guest"),
+        }
+    }
 }
 
 #[async_trait]
@@ -207,9 +252,9 @@ impl Instance for Running {
         self.link.ended().await;
     }
 
-    /// With the engine out of reach, the guest still goes, since its stream has.
+    /// With the engine out of reach, the guest still goes, when its lease is over.
     async fn stop(&self) -> Result<()> {
-        self.link.close().await;
+        self.line.close(&self.link).await;
         if let Err(error) = self.container.finish(self.kept).await {
             tracing::debug!(%error, "the engine did not confirm the stop");
         }

@@ -56,14 +56,15 @@ impl GuestProgram {
         Ok(archive)
     }
 
-    /// The words that start the guest once its files are in `directory`.
-    pub fn command(&self, directory: &str) -> Vec<String> {
+    /// The words that start it in a role, once its files are in `directory`.
+    pub fn command(&self, directory: &str, role: &[&str]) -> Vec<String> {
         let mut words = Vec::new();
         if self.files.len() > 1 {
             let loader = format!("{directory}/{LOADER}");
             words.extend([loader, "--library-path".to_owned(), directory.to_owned()]);
         }
-        words.extend([format!("{directory}/{GUEST}"), "__guest".to_owned()]);
+        words.push(format!("{directory}/{GUEST}"));
+        words.extend(role.iter().map(|&word| word.to_owned()));
         words
     }
 }
@@ -107,7 +108,7 @@ mod tests {
         for (name, source) in &program.files {
             std::os::unix::fs::symlink(source, directory.path().join(name)).unwrap();
         }
-        let words = program.command(directory.path().to_str().unwrap());
+        let words = program.command(directory.path().to_str().unwrap(), &["__guest"]);
         let output = std::process::Command::new(&words[0]).args(&words[1..]).output().unwrap();
         assert_eq!(output.stdout, b"__guest\n");
     }

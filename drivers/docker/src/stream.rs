@@ -9,11 +9,17 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use bollard::{container::LogOutput, errors::Error as DockerError};
+use bollard::{
+    Docker,
+    container::LogOutput,
+    errors::Error as DockerError,
+    exec::{StartExecOptions, StartExecResults},
+    models::ExecConfig,
+};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, future};
-use sandbar_api::{GuestLink, GuestSetup};
-use sandbar_core::text;
+use sandbar_api::line::Connection;
+use sandbar_core::{Error, text};
 use tokio::{
     io::AsyncWrite,
     net::{UnixListener, UnixStream},
@@ -78,22 +84,46 @@ impl Complaint {
         self.sift(relayed).for_each(|_| future::ready(())).await;
     }
 
+    /// Adds what it said to the error that its end caused.
+    pub fn explain(&self, error: Error) -> Error {
+        self.text()
+            .map_or_else(|| error.clone(), |said| error.kind.error(format!("{error}: {said}")))
+    }
+
     /// What it said, if anything.
     pub fn text(&self) -> Option<&str> {
         self.0.get().map(String::as_str)
     }
 }
 
-/// Greets a guest over its relayed stdin and stdout.
-pub(crate) async fn greet(
+/// Starts a process in a container. Returns its id, and its stdin and stdout as one stream.
+pub(crate) async fn execute(
+    docker: &Docker,
+    container: &str,
+    command: Vec<String>,
+    user: Option<String>,
+    complaint: &Complaint,
+) -> Result<(String, Connection), DockerError> {
+    let config = ExecConfig {
+        cmd: Some(command),
+        user,
+        attach_stdin: Some(true),
+        attach_stdout: Some(true),
+        attach_stderr: Some(true),
+        ..Default::default()
+    };
+    let exec = docker.create_exec(container, config).await?.id;
+    match docker.start_exec(&exec, Some(StartExecOptions::default())).await? {
+        StartExecResults::Attached { output, input } => Ok((exec, relay(output, input, complaint))),
+        StartExecResults::Detached => Err(io::Error::other("the engine gave no stream").into()),
+    }
+}
+
+/// A relayed process's stdin and stdout as one stream.
+pub(crate) fn relay(
     output: Relayed,
     input: Pin<Box<dyn AsyncWrite + Send>>,
-    setup: &GuestSetup,
-) -> sandbar_core::Result<GuestLink> {
-    let complaint = Complaint::default();
-    let stream = tokio::io::join(StreamReader::new(complaint.sift(output)), input);
-    GuestLink::open(stream, setup).await.map_err(|error| match complaint.text() {
-        Some(said) => error.kind.error(format!("{error}: {said}")),
-        None => error,
-    })
+    complaint: &Complaint,
+) -> Connection {
+    Box::new(tokio::io::join(StreamReader::new(complaint.sift(output)), input))
 }

@@ -4,39 +4,57 @@ use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use sandbar_api::{
+    GuestLink,
     away::{Away, Terms},
-    lease::Afterwards,
+    lease::{self, Afterwards},
+    line::{Connection, Line, Redial},
 };
 use sandbar_confine::{Host, Luggage};
 use sandbar_core::{
-    Error, ErrorKind, Instance, Launch, Limits, Result, Sandbox, SandboxId, SandboxSpec, Tree, text,
+    ActionId, Error, ErrorKind, Instance, Launch, Limits, Result, Sandbox, SandboxId, SandboxSpec,
+    Tree, text,
 };
+use tokio::time::timeout;
 
 use crate::{
-    link::{self, Link},
     receipt::Receipt,
-    server::Server,
+    server::{START_TIME, Server},
 };
 
 pub struct Running {
     server: Server,
     receipt: Receipt,
     state_dir: PathBuf,
-    link: Link,
+    line: Line,
+    link: GuestLink,
     away: Away,
 }
 
 pub async fn start(launch: &Launch, server: Server, earlier: Option<Receipt>) -> Result<Running> {
     let Launch { spec, state_dir, reporter, .. } = launch;
-    let (luggage, seconds) = (Luggage::pack(launch, &Host::current())?, link::lease_seconds()?);
+    let (luggage, lease) = (Luggage::pack(launch, &Host::current())?, lease::chosen()?);
     let afterwards = match (&spec.provider_id, launch.kept) {
         (Some(_), _) => Afterwards::Leave,
         (None, true) => Afterwards::Stop,
         (None, false) => Afterwards::Remove,
     };
     let open = async |sandbox: SandboxId| {
-        let link = Link::open(&server, &sandbox, afterwards, seconds, reporter).await?;
-        Result::<_>::Ok((link, Receipt::new(&server, sandbox, afterwards)))
+        let request = lease::Request {
+            link: ActionId::random(),
+            resume: false,
+            seconds: lease.as_secs(),
+            afterwards,
+        };
+        let late = |_| ErrorKind::Sandbox.error(format!("{} does not answer", server.address));
+        let first =
+            timeout(START_TIME, server.connect(&sandbox, &request)).await.map_err(late)??;
+        let (receipt, request) = (
+            Receipt::new(&server, sandbox.clone(), afterwards),
+            lease::Request { resume: true, ..request },
+        );
+        let way = WayBack { server: server.clone(), sandbox, request };
+        let (line, stream) = Line::call(Box::new(first), way, lease, reporter);
+        Result::<_>::Ok((line, GuestLink::over(stream).await?, receipt))
     };
     let create = async || {
         let sandbox = server.create(launch).await?;
@@ -58,11 +76,28 @@ pub async fn start(launch: &Launch, server: Server, earlier: Option<Receipt>) ->
             opened => opened,
         },
     };
-    let (link, receipt) = opened.map_err(as_failure_to_start)?;
+    let (line, link, receipt) = opened.map_err(as_failure_to_start)?;
     receipt.save(state_dir)?;
-    let away = Away::open(link.guest.client(), Terms::of(launch, luggage.env));
+    let away = Away::open(link.client(), Terms::of(launch, luggage.env));
     away.furnish(luggage.files).await;
-    Ok(Running { server, receipt, state_dir: state_dir.clone(), link, away })
+    Ok(Running { server, receipt, state_dir: state_dir.clone(), line, link, away })
+}
+
+struct WayBack {
+    server: Server,
+    sandbox: SandboxId,
+    request: lease::Request,
+}
+
+#[async_trait]
+impl Redial for WayBack {
+    fn peer(&self) -> String {
+        self.server.address.to_string()
+    }
+
+    async fn redial(&self) -> Result<Connection> {
+        Ok(Box::new(self.server.connect(&self.sandbox, &self.request).await?))
+    }
 }
 
 fn attachable(spec: &SandboxSpec, wanted: &str) -> Result<SandboxId> {
@@ -101,12 +136,12 @@ impl Instance for Running {
     }
 
     async fn ended(&self) {
-        self.link.guest.ended().await;
+        self.link.ended().await;
     }
 
     /// A server that cannot be reached does all this itself when the lease is over.
     async fn stop(&self) -> Result<()> {
-        let (is_there, sandbox) = (self.link.close().await, &self.receipt.sandbox);
+        let (is_there, sandbox) = (self.line.close(&self.link).await, &self.receipt.sandbox);
         let stopped = match self.receipt.afterwards {
             Afterwards::Stop if is_there => self.server.stop(sandbox).await,
             Afterwards::Remove if is_there => self.server.remove(sandbox).await,

@@ -5,7 +5,6 @@
 
 mod address;
 mod instance;
-mod link;
 mod receipt;
 mod server;
 

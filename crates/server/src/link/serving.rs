@@ -4,20 +4,16 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::StreamExt;
-use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::TokioIo;
 use sandbar::{Action, Command, ErrorKind, OutputStream, Result, Sandbox};
 use sandbar_api::{
     Failure,
     around::{self, Around},
     away::Host,
+    line::{self, Connection},
     link,
-    resumable::{Parting, Resumable},
+    resumable::Resumable,
 };
-use tokio::{
-    sync::mpsc,
-    time::{sleep_until, timeout},
-};
+use tokio::{sync::mpsc, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::table::InUse;
@@ -42,9 +38,9 @@ impl Serving {
     }
 
     /// Runs until the client closes the link, the lease runs out, the sandbox stops, or `close`.
-    pub async fn run(self, mut connections: mpsc::Receiver<OnUpgrade>, close: &CancellationToken) {
+    pub async fn run(self, connections: mpsc::Receiver<Connection>, close: &CancellationToken) {
         let Self { sandbox, host, lease } = self;
-        let (mut stream, near) = Resumable::new(lease);
+        let (stream, near) = Resumable::new(lease);
         let router = host.router(around::wrap(sandbox.sandbox.clone(), Turns(sandbox.clone())));
         let serve = async {
             tokio::select! {
@@ -53,28 +49,7 @@ impl Serving {
                 () = close.cancelled() => {}
             }
         };
-        let carry = async move {
-            let mut next = None;
-            loop {
-                let Some(connection) = next.take() else {
-                    tokio::select! {
-                        Some(connection) = connections.recv() => next = Some(connection),
-                        () = sleep_until(stream.deadline()) => return,
-                    }
-                    continue;
-                };
-                let carried = async {
-                    let Ok(connection) = connection.await else { return Parting::Cut };
-                    stream.carry(TokioIo::new(connection)).await
-                };
-                // The client may know of a stall before this side does.
-                tokio::select! {
-                    parting = carried => if parting == Parting::Closed { return },
-                    Some(newer) = connections.recv() => next = Some(newer),
-                }
-            }
-        };
-        let mut carry = Box::pin(carry);
+        let mut carry = Box::pin(line::answer(stream, connections));
         if tokio::select! { () = serve => true, () = &mut carry => false } {
             drop(timeout(FAREWELL, &mut carry).await);
         }
