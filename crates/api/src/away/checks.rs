@@ -6,7 +6,6 @@ use sandbar_core::{Error, ErrorKind, Item, Result, TreePath};
 
 /// Scans enter no directory whose path is longer than 16 KiB.
 const MAX_PATH: usize = 17 << 10;
-const MAX_NAME: usize = 255;
 const MAX_TARGET: usize = 4095;
 /// What the changed paths of one checkpoint may weigh, which is about a million of them.
 pub const MAX_LISTED: u64 = 128 << 20;
@@ -16,18 +15,11 @@ pub const MAX_BYTES: u64 = 16 << 30;
 /// Requires a path to stay inside the workspace's first root.
 pub fn path(path: &TreePath) -> Result<()> {
     let bytes = path.as_bytes();
-    let mut names = bytes.split(|&byte| byte == b'/');
-    if path.is_root() || (bytes.len() <= MAX_PATH && names.all(is_name)) {
+    if bytes.len() <= MAX_PATH && path.is_plain() && path.in_git_dir().is_none() {
         return Ok(());
     }
     let start = bytes[..bytes.len().min(200)].escape_ascii();
     Err(broken(format!("\"{start}\" is not a path in the workspace")))
-}
-
-pub fn is_name(name: &[u8]) -> bool {
-    !matches!(name, b"" | b"." | b"..")
-        && name.len() <= MAX_NAME
-        && !name.iter().any(|byte| matches!(byte, 0 | b'/'))
 }
 
 /// Checks a path and its item, and drops the item's owner: one machine's users are not another's.

@@ -70,7 +70,7 @@ fn take_in(mut upload: BoxStream<'_, Result<Vec<Upload>>>, spool: File) -> Resul
                     places.last_mut().ok_or_else(|| broken("bytes came before any edit"))?.end =
                         end;
                 }
-                Upload::Apply { scratch, serial } if checks::is_name(scratch.as_bytes()) => {
+                Upload::Apply { scratch, serial } if !scratch.contains(['/', '\0']) => {
                     let spool = writer.into_inner().context(|| "cannot hold an upload")?;
                     return Ok(Rewrite { edits, places, spool, scratch, serial });
                 }
