@@ -158,7 +158,7 @@ impl Transport {
             };
             tokio::select! {
                 () = from_ssh => {}
-                _ = tokio::io::copy(&mut from_near, &mut input) => {}
+                Ok(_) = tokio::io::copy(&mut from_near, &mut input) => {}
             }
             drop(ssh);
         });
