@@ -228,7 +228,8 @@ mod tests {
         let sent: Vec<u8> = (0..300_000_u32).flat_map(u32::to_le_bytes).collect();
         let network = async {
             for cuts in 1_u64.. {
-                let ((a, mut to_a), (b, mut to_b)) = (tokio::io::duplex(99), tokio::io::duplex(99));
+                let ((a, mut to_a), (b, mut to_b)) =
+                    (tokio::io::duplex(9999), tokio::io::duplex(9999));
                 let lossy = async move {
                     let ((from_a, mut to_a), (from_b, mut to_b)) =
                         (tokio::io::split(&mut to_a), tokio::io::split(&mut to_b));
