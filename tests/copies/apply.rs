@@ -119,6 +119,8 @@ fn work_that_is_taken_back_counts_as_not_applied(world: &World) {
 fn some_paths_can_be_applied_alone(world: &World) {
     let copy = Twin::of(world);
     copy.step("mkdir -p src/deep; echo 1 > src/deep/a; echo 2 > b");
+    copy.ask("apply -- typo").ok().shows("Nothing to apply");
+    assert_eq!(world.log().len(), 1);
     copy.ask("apply -- src/deep").ok();
     assert!(world.exists("src/deep/a") && !world.exists("b"));
     copy.ask("diff --stat").ok().shows("1 file changed").shows("+ b");
@@ -153,7 +155,7 @@ fn a_one_off_copy_says_what_becomes_of_its_work(world: &World) {
     world.write("notes", LINES);
     world.script("--copy", "cat notes").run().ok().quietly();
     world.script("--copy", "touch a").run().ok().says("its changes went with");
-    world.script("--copy --apply", "touch b; exit 3").run().exits(3).says("its changes went with");
+    world.script("--copy --apply", "touch b; exit 3").run().exits(3).says("--apply=always keeps");
     world.script("--copy --apply=always", "touch c; exit 3").run().exits(3).quietly();
     let result =
         world.script("--copy --json", "touch d").env("SANDBAR_APPLY", "1").run().ok().json();

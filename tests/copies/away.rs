@@ -11,6 +11,7 @@ pub fn cases() -> Cases {
         ignored_files_and_credentials_stay_on_this_machine,
         apply_never_touches_what_was_not_sent,
         a_fork_leaves_behind_what_either_side_ignores,
+        a_fork_back_to_this_machine_regains_the_ignored_files,
         a_linked_worktree_travels_as_a_plain_repository,
     ];
     let moving = cases![a_task_moves_through_every_driver];
@@ -81,6 +82,23 @@ fn a_fork_leaves_behind_what_either_side_ignores(world: &World) {
     there.ask("apply").ok();
     assert_eq!(world.read(".gitignore") + &world.read("draft"), "draft\nmine\n");
     assert!(world.exists(".env"));
+}
+
+fn a_fork_back_to_this_machine_regains_the_ignored_files(world: &World) {
+    repository(world);
+    let there = Twin::of(world);
+    there.step("echo six >> notes; mkdir node_modules; touch node_modules/own");
+    world.write(".env", "KEY=newer-secret\n");
+    let here = there.fork("--sandbox-driver local");
+    here.step("cat .env; ls node_modules").prints("KEY=newer-secret\nown\n");
+    here.ask("diff --all --stat").ok().shows("1 file changed");
+    here.fork("--sandbox-driver remote").step("test ! -e .env");
+    assert_not_sent(world, "secret");
+
+    here.step("echo MORE=1 >> .env");
+    here.ask("apply").ok().says("left out node_modules");
+    assert_eq!(world.read(".env"), "KEY=newer-secret\nMORE=1\n");
+    assert!(world.exists("node_modules/left/index.js") && !there.has_unapplied());
 }
 
 fn a_linked_worktree_travels_as_a_plain_repository(world: &World) {

@@ -9,10 +9,16 @@ use crate::{
 };
 
 pub fn cases() -> Cases {
-    cases![a_stopped_copy_is_undone_and_starts_from_there].caller_only().and(
+    cases![
+        a_stopped_copy_is_undone_and_starts_from_there,
+        a_command_starts_in_a_directory_that_the_copy_lacks
+    ]
+    .caller_only()
+    .and(
         cases![
             a_fork_has_all_that_is_not_applied_and_outlives_its_source,
             a_fork_of_a_sandbox_in_place_has_only_its_own_work,
+            hints_about_a_copys_history_name_the_copy,
             a_killed_copy_goes_on_from_its_last_finished_action,
         ]
         .once(),
@@ -64,6 +70,26 @@ fn a_fork_of_a_sandbox_in_place_has_only_its_own_work(world: &World) {
     assert_eq!(world.read("a"), "1\n");
     fork.ask("apply").ok();
     assert_eq!(world.read("a"), "1\nkept\n");
+}
+
+fn a_command_starts_in_a_directory_that_the_copy_lacks(world: &World) {
+    world.write(".sandbar/keep", "");
+    let copy = Twin::of(world);
+    world.write("newer/deep/mine", "");
+    copy.ask("exec -C newer/deep -- touch a").ok().says("the copy had no newer/deep");
+    copy.ask("exec -C newer/deep -- ls").ok().prints("a\n").quietly();
+    copy.ask("apply").ok();
+    assert!(world.exists("newer/deep/a") && world.exists("newer/deep/mine"));
+}
+
+fn hints_about_a_copys_history_name_the_copy(world: &World) {
+    let copy = Twin::of(world);
+    copy.step("echo 1 > a");
+    let first = copy.ask("log --json").json()[0]["id"].as_str().unwrap().to_owned();
+    copy.step("echo 2 > a");
+    let flag = format!("--sandbox-id {}`", copy.id);
+    copy.ask(&format!("undo {first}")).exits(1).says(&format!("{first} {flag}"));
+    copy.ask("show never").exits(1).says(&format!("log {flag}"));
 }
 
 fn a_killed_copy_goes_on_from_its_last_finished_action(world: &World) {

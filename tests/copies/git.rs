@@ -14,6 +14,8 @@ pub fn cases() -> Cases {
             cases![
                 commits_come_back_beside_the_users_own_branches_and_staged_files,
                 commits_on_a_branch_that_both_moved_get_a_branch_of_their_own,
+                commits_never_become_staged_changes_on_another_branch,
+                a_conflict_loses_no_tag_stash_or_commit_of_either_side,
                 nothing_that_git_would_run_comes_back,
                 a_look_with_git_is_no_work_to_apply,
             ]
@@ -50,6 +52,41 @@ fn commits_on_a_branch_that_both_moved_get_a_branch_of_their_own(world: &World) 
         copy.id
     );
     world.host(&logs).prints("mine\nfirst\ntheirs\nfirst\n M notes\n");
+}
+
+fn commits_never_become_staged_changes_on_another_branch(world: &World) {
+    repository(world);
+    let (stays, switches) = (Twin::of(world), Twin::of(world));
+    stays.step("echo six >> notes; git commit -qam theirs");
+    switches.step("git switch -qc theirs");
+    world.host("git switch -qc other; touch mine; git add mine; git commit -qm mine");
+    stays.ask("apply").exits(1).says(".git/HEAD");
+    world.host("git switch -q main; git merge -q other");
+    switches.ask("apply").exits(1).says(".git/HEAD");
+    switches.ask("apply --merge").exits(1).says(&format!("{}/theirs", switches.id));
+    world.host("git status -sb").prints("## main\n");
+}
+
+fn a_conflict_loses_no_tag_stash_or_commit_of_either_side(world: &World) {
+    repository(world);
+    let copy = Twin::of(world);
+    let id = &copy.id;
+    copy.step("git commit -qm one --allow-empty; git tag v1; echo idea > notes; git stash -q");
+    world.host("git commit -qm mine --allow-empty");
+    copy.ask("apply --merge").exits(1);
+    world
+        .host(&format!("git log -1 --format=%s {id}/v1; git show {id}/stash:notes"))
+        .prints("one\nidea\n");
+
+    copy.step("git commit -qm two --allow-empty");
+    copy.ask("apply --merge").exits(1);
+    world.host(&format!(
+        "git switch -q {id}/main; git commit -qm fix --allow-empty; git switch -q main"
+    ));
+    copy.step("git commit -qm three --allow-empty");
+    copy.ask("apply --merge").exits(1).says(&format!("{id}/main-"));
+    let tips = format!("{SOUND}; git for-each-ref --format='%(subject)' refs/heads");
+    world.host(&tips).prints("mine\nfix\nthree\n");
 }
 
 fn nothing_that_git_would_run_comes_back(world: &World) {

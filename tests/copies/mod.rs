@@ -4,6 +4,8 @@ mod apply;
 mod away;
 mod forks;
 mod git;
+mod kin;
+mod renames;
 mod upkeep;
 
 use std::ops::Deref;
@@ -11,7 +13,15 @@ use std::ops::Deref;
 use crate::harness::{Case, Ran, Run, World};
 
 pub fn cases() -> Vec<Case> {
-    let lists = [apply::cases(), away::cases(), forks::cases(), git::cases(), upkeep::cases()];
+    let lists = [
+        apply::cases(),
+        away::cases(),
+        forks::cases(),
+        git::cases(),
+        kin::cases(),
+        renames::cases(),
+        upkeep::cases(),
+    ];
     lists.into_iter().flat_map(|list| list.0).collect()
 }
 

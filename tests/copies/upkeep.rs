@@ -48,6 +48,10 @@ fn a_copy_follows_its_project_and_outlives_it(world: &World) {
     world.host("mv inner moved");
     copy.ask("apply").ok();
     assert_eq!(world.read("moved/a"), "1\n");
+    copy.step("mkdir sub; touch sub/here");
+    copy.ask("apply").ok();
+    copy.ask("exec -C moved/sub -- ls").ok().prints("here\n");
+    world.run("sandbox list").ok().shows("/moved");
 
     copy.step("echo 2 > a");
     copy.stop();

@@ -168,6 +168,11 @@ fn state(app: &App, record: &Record) -> &'static str {
     if app.sandbar.is_running(&record.id) { "running" } else { "stopped" }
 }
 
+/// Where a sandbox's workspace is now.
+fn root(app: &App, record: &Record) -> OsText {
+    app.sandbar.workspace_of(record).map_or(record.workspace.root.clone(), |it| it.root).into()
+}
+
 /// A variable's value may be a secret, so only its name is shown.
 async fn describe(app: &App, record: &Record) -> Value {
     let Record { spec, upkeep, .. } = record;
@@ -178,7 +183,7 @@ async fn describe(app: &App, record: &Record) -> Value {
         "name": upkeep.name,
         "driver": record.driver,
         "state": state(app, record),
-        "workspace": OsText::from(&record.workspace.root),
+        "workspace": root(app, record),
         "copy": record.is_copy(),
         "unapplied": app.sandbar.has_unapplied(record).await.ok(),
         "fork_of": spec.fork_of,
@@ -217,8 +222,7 @@ async fn list(app: &App) -> Result<()> {
             (true, false) => "copy",
             (true, true) => "copy, unapplied",
         };
-        let (name, root) =
-            (record.upkeep.name.as_deref().unwrap_or("-"), OsText::from(&record.workspace.root));
+        let (name, root) = (record.upkeep.name.as_deref().unwrap_or("-"), root(app, record));
         [record.id.as_str(), name, &record.driver, state(app, record), files, &root.to_string()]
             .map(Into::into)
     };

@@ -2,14 +2,19 @@
 //!
 //! Each action runs in a task of its own, so that it is recorded even if its caller goes away.
 
-use std::{net::SocketAddr, path::Path, sync::Arc, time::Duration};
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use futures::future::join_all;
 use sandbar_checkpoint::Outcome;
 use sandbar_core::{
     Action, ActionId, ByteStream, Command, Context, Control, Ending, ErrorKind, Exit, Hits,
-    Instance, Output, OutputStream, Process, Result, Sandbox, SandboxId, Search, Written,
+    Instance, Output, OutputStream, Process, Result, Sandbox, SandboxId, Search, TreePath, Written,
 };
 use tokio::{
     sync::{mpsc, oneshot},
@@ -37,6 +42,8 @@ pub struct Parts {
     pub id: SandboxId,
     /// A copy has none: only Sandbar could move it.
     pub workspace: Option<Mounted>,
+    /// The directory that a copy was made from.
+    pub original: Option<PathBuf>,
     pub instance: Box<dyn Instance>,
     pub guest: Arc<dyn Sandbox>,
     pub recording: Option<Arc<Recording>>,
@@ -81,10 +88,30 @@ impl Parts {
         if let Some(egress) = &self.egress {
             command.env.splice(..0, egress.variables(&action.label));
         }
-        match self.guest.spawn(action, &command).await {
+        match self.spawn(action, &command).await {
             Ok(output) => Ok((open, output)),
             Err(error) => open.finish(None).await.and(Err(error)),
         }
+    }
+
+    /// A copy may lack the directory that the user is in. To start in another would aim the command
+    /// at the wrong files, so that one is made.
+    async fn spawn(&self, action: &Action, command: &Command) -> Result<OutputStream> {
+        let error = match self.guest.spawn(action, command).await {
+            Err(error) if error.kind == ErrorKind::NotFound && !action.read_only => error,
+            spawned => return spawned,
+        };
+        let (Some(original), Some(cwd)) = (&self.original, &command.cwd) else { return Err(error) };
+        if TreePath::parse(cwd.as_path()).is_err() || !original.join(cwd.as_path()).is_dir() {
+            return Err(error);
+        }
+        let make = Command::argv([Path::new("mkdir"), "-p".as_ref(), "--".as_ref(), cwd.as_path()]);
+        self.guest.run(&Action::new("mkdir"), &make).await?;
+        let output = self.guest.spawn(action, command).await?;
+        if let Some(followed) = self.commands.get(&action.id) {
+            followed.tell(Output::Note(format!("the copy had no {cwd}, so it starts out empty")));
+        }
+        Ok(output)
     }
 
     /// Records a command's changes until the last of its processes has gone.

@@ -65,6 +65,8 @@ impl Start<'_> {
         Ok(Parts {
             id,
             workspace,
+            original: (record.is_copy() && !record.spec.empty)
+                .then(|| record.workspace.root.clone()),
             instance,
             guest,
             recording,

@@ -1,10 +1,14 @@
 //! A running sandbox, whether its keeper is in this process or in another.
 
-use std::{ops::Deref, path::Path, sync::Arc};
+use std::{
+    ops::Deref,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use sandbar_api::Client;
 use sandbar_core::{History, OsText, Result, Sandbox, Tree};
-use sandbar_keeper::{Controls, Keeper, Record};
+use sandbar_keeper::{Controls, Keeper, Record, workspace};
 
 /// A running sandbox. It dereferences to its [`Sandbox`].
 #[derive(Clone)]
@@ -18,23 +22,26 @@ pub struct Handle {
     /// Its keeper's switches.
     pub controls: Arc<dyn Controls>,
     keeper: Option<Arc<Keeper>>,
+    /// The user's data directory, which knows where workspaces have moved.
+    data: PathBuf,
 }
 
 impl Handle {
-    pub(crate) fn here(keeper: Arc<Keeper>) -> Self {
+    pub(crate) fn here(keeper: Arc<Keeper>, data: PathBuf) -> Self {
         Self {
             record: keeper.record(),
             sandbox: keeper.sandbox(),
             history: keeper.history(),
             controls: keeper.clone(),
             keeper: Some(keeper),
+            data,
         }
     }
 
-    pub(crate) fn elsewhere(client: Client, record: Record) -> Self {
+    pub(crate) fn elsewhere(client: Client, record: Record, data: PathBuf) -> Self {
         let client = Arc::new(client);
         let history = record.spec.checkpoints.then(|| client.clone() as Arc<dyn History>);
-        Self { record, sandbox: client.clone(), history, controls: client, keeper: None }
+        Self { record, sandbox: client.clone(), history, controls: client, keeper: None, data }
     }
 
     /// Its keeper, if that is in this process.
@@ -49,7 +56,10 @@ impl Handle {
 
     /// Where a command given from `directory` starts: there if that is in the workspace, else at its root.
     pub fn start_directory(&self, directory: &Path) -> Option<OsText> {
-        Some(directory.canonicalize().ok()?.strip_prefix(&self.record.workspace.root).ok()?.into())
+        let (directory, own) = (directory.canonicalize().ok()?, &self.record.workspace);
+        let below = |root: &Path| directory.strip_prefix(root).ok().map(OsText::from);
+        // A copy keeps the path that it was made for, even once the user's directory has moved.
+        below(&own.root).or_else(|| below(&workspace::find(&self.data, &own.id).ok()?.root))
     }
 
     /// Ends its processes and records what they changed. One that is not kept is removed.

@@ -180,7 +180,7 @@ impl Sandbar {
         let keeper =
             Keeper::start(&self.site, record, claim, first, &self.reporter, cancelled).await?;
         self.site.tidy_if_due();
-        Ok(Handle::here(keeper))
+        Ok(Handle::here(keeper, self.home().data.clone()))
     }
 
     /// Makes a sandbox that outlives this process. It is kept when it stops.
@@ -222,7 +222,7 @@ impl Sandbar {
     pub async fn connect(&self, id: &SandboxId) -> Result<Option<Handle>> {
         Ok(socket::connect(&self.registry, id)
             .await?
-            .map(|(client, record)| Handle::elsewhere(client, record)))
+            .map(|(client, record)| Handle::elsewhere(client, record, self.home().data.clone())))
     }
 
     /// Connects to a sandbox, starting it if it is stopped.

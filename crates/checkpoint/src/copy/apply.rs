@@ -4,7 +4,7 @@ use sandbar_core::{
     EntryKind, Error, ErrorKind, Result, RewindOptions, Rewound, SandboxId, TreePath, text,
 };
 
-use super::{aside::set_aside, work::Work};
+use super::{aside::set_aside, kin::Relative, renames, work::Work};
 use crate::{
     Timeline,
     git::worktree,
@@ -19,10 +19,21 @@ const MAX_TARGETS: usize = 1000;
 
 impl Timeline {
     /// Brings a copy's finished actions into this workspace, and keeps all that the user has done
-    /// meanwhile. On a conflict it changes nothing, unless it is to `merge`.
-    pub fn apply(&self, copy: &Self, merge: bool, options: &RewindOptions) -> Result<Rewound> {
+    /// meanwhile. On a conflict it changes nothing, unless it is to `merge`. What the copy's
+    /// `relatives` share with it counts as applied too.
+    pub fn apply(
+        &self,
+        copy: &Self,
+        relatives: &[Self],
+        merge: bool,
+        options: &RewindOptions,
+    ) -> Result<Rewound> {
+        // One that cannot be read only keeps its base.
+        let relatives: Vec<_> = relatives.iter().flat_map(Relative::read).collect();
         copy.with(|copy| {
-            self.with(|workspace| workspace.take_work(&mut copy.archive, merge, options))
+            self.with(|workspace| {
+                workspace.take_work(&mut copy.archive, &relatives, merge, options)
+            })
         })
     }
 
@@ -36,6 +47,7 @@ impl Recorder {
     fn take_work(
         &mut self,
         copy: &mut Archive,
+        relatives: &[Relative],
         merge: bool,
         options: &RewindOptions,
     ) -> Result<Rewound> {
@@ -43,8 +55,9 @@ impl Recorder {
         let base = copy.base_in(&self.archive)?;
         let head = copy.ledger().head().map_or(base, |head| head.after);
         let Work { state, notes, .. } = copy.work(base, head)?;
+        let applied = advanced(&copy.objects, base, head, &scope)?;
         // What was left out gets an entry too, so that the user hears of it only once.
-        if state == base && notes.is_empty() {
+        if applied == base || (state == base && notes.is_empty()) {
             return self.carry_out(Plan::at(base), base, None, &[]);
         }
         copy.flush()?;
@@ -52,7 +65,7 @@ impl Recorder {
             self.wait_for_quiet()?;
         }
         let present = if options.dry_run { self.capture(None)? } else { self.record_present()? };
-        self.archive.borrow_from(copy)?;
+        self.archive.borrow_from(&copy.objects)?;
 
         let objects = &self.archive.objects;
         let [mut from, mut to] = [base, state];
@@ -61,16 +74,28 @@ impl Recorder {
             to = worktree::relink(objects, to, present)?;
         }
         let labels = ["as it was copied".into(), id.to_string()];
-        let shift = Shift { from, to, labels, is_new: true };
-        let mut plan = Plan { notes, ..Plan::at(present) };
+        let mut shift = Shift { from, to, labels, is_new: true };
+        let mut plan = Plan::at(present);
         Merge::run(&mut plan, objects, &shift, &scope)?;
+        let mut ours = present;
+        if scope.is_all()
+            && let Some(renamed) = renames::follow(objects, &plan, present, &mut shift)?
+        {
+            (ours, plan) = (renamed.state, renamed);
+            Merge::run(&mut plan, objects, &shift, &scope)?;
+        }
+        plan.notes.splice(..0, notes);
         if !plan.conflicts.is_empty() && !merge {
             return Err(conflict(&id, &plan));
         }
-        set_aside(objects, &mut plan, present, &shift, &id)?;
+        set_aside(objects, &mut plan, ours, &shift, &id)?;
         let reviewed = self.review(present, plan.state)?;
         plan.state = reviewed.state;
 
+        let mut bases = vec![Advance { copy: id.clone(), from: base, to: applied }];
+        for relative in relatives.iter().filter(|_| !options.dry_run) {
+            bases.extend(relative.follow(&mut self.archive, copy, [base, state], &scope)?);
+        }
         let steps = steps_since(copy, base);
         let label = match &steps[..] {
             [only] => only.label.clone(),
@@ -78,14 +103,10 @@ impl Recorder {
             steps => format!("{} of {id}", text::count(steps.len() as u64, "step")),
         };
         let entry = Stored {
-            sandbox: Some(id.clone()),
+            sandbox: Some(id),
             session: steps.first().and_then(|step| step.session.clone()),
             ending: steps.first().and_then(|step| step.ending),
-            bases: vec![Advance {
-                copy: id,
-                from: base,
-                to: advanced(objects, base, head, &scope)?,
-            }],
+            bases,
             displaced: reviewed.displaced,
             notes: reviewed.notes,
             ..Stored::new(EntryKind::Apply, label, Some(present), plan.state)
@@ -121,7 +142,7 @@ fn steps_since(copy: &Archive, base: Directory) -> Vec<Stored> {
 fn conflict(copy: &SandboxId, plan: &Plan) -> Error {
     let outcome = match plan.conflicts.iter().any(TreePath::in_git) {
         true => "merges the files, and puts the copy's commits on a branch of their own",
-        false => "writes conflict markers",
+        false => "goes ahead, and leaves you both sides of each",
     };
     ErrorKind::Conflict
         .error(format!("cannot apply: your own changes conflict in {}", listed(&plan.conflicts)))

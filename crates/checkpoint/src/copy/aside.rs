@@ -23,31 +23,28 @@ pub fn set_aside(
     for path in &plan.conflicts {
         match git::place(path) {
             Some((git_dir, _)) => git_dirs.insert(git_dir),
-            None => files.insert(in_the_way(objects, plan.state, path)?),
+            None => files.insert(plan.state.file_above(objects, path)?.unwrap_or(path.clone())),
         };
     }
     for path in files {
-        let is_unmarked = alike(&plan.state.get(objects, &path)?, &present.get(objects, &path)?);
-        let Some(theirs) = shift.to.get(objects, &path)?.filter(|_| is_unmarked) else { continue };
+        let ours = present.get(objects, &path)?;
+        if !alike(&plan.state.get(objects, &path)?, &ours) {
+            continue;
+        }
+        let Some(theirs) = shift.to.get(objects, &path)? else {
+            plan.notes.push(format!("kept {path}, which you changed and the copy deleted"));
+            continue;
+        };
         let name = [&path.name()[..path.name().len().min(200)], b"~", copy.as_str().as_bytes()];
         let beside = path.parent().unwrap_or_default().join(name.concat());
         plan.state = plan.state.graft(objects, &beside, Some(theirs))?;
-        plan.notes.push(format!("{path} is yours, and the copy's is {beside}"));
+        let yours = if ours.is_some() { "is yours" } else { "stays deleted" };
+        plan.notes.push(format!("{path} {yours}, and the copy's is {beside}"));
     }
     git_dirs.iter().try_for_each(|git_dir| branches(objects, plan, shift, git_dir, copy))
 }
 
-/// The path itself, or the file that stands where a directory above it should be.
-fn in_the_way(objects: &Objects, state: Directory, path: &TreePath) -> Result<TreePath> {
-    for above in path.ancestors() {
-        if state.get(objects, &above)?.is_some_and(|node| node.as_directory().is_none()) {
-            return Ok(above);
-        }
-    }
-    Ok(path.clone())
-}
-
-/// Brings the copy's commits, and gives each branch that it moved a name under the copy's id.
+/// Brings the copy's commits, and names each branch, tag or stash that it moved under the copy's id.
 fn branches(
     objects: &Objects,
     plan: &mut Plan,
@@ -63,15 +60,22 @@ fn branches(
         Result::<_>::Ok(tips)
     };
     let (old, mut draft) = (tips(from)?, Draft::new(objects, plan.state));
+    let yours = refs::read(objects, plan.state, &common)?;
     for (name, commit) in tips(to)? {
         let has_moved = old.get(&name) != Some(&commit) && !commit.starts_with(b"ref:");
-        let Some(branch) = name.strip_prefix(b"refs/heads/").filter(|_| has_moved) else {
-            continue;
-        };
-        let branch = TreePath::root().join(copy.as_str()).join(branch);
+        let Some((kind, place, short)) = kind_of(&name).filter(|_| has_moved) else { continue };
+        let place = TreePath::root().join(place);
+        // The user may have gone on from where an earlier apply put it.
+        let mut shown = TreePath::root().join(copy.as_str()).join(short);
+        let now = yours.get(place.join(shown.as_bytes()).as_bytes());
+        if now.is_some_and(|now| *now != commit && Some(now) != old.get(&name)) {
+            let start = commit.iter().take(8).filter(|byte| byte.is_ascii_hexdigit());
+            let name: Vec<_> = shown.as_bytes().iter().chain(b"-").chain(start).copied().collect();
+            shown = TreePath::root().join(name);
+        }
         let file = File::of(objects, Mode::FILE, &[&commit[..], b"\n"].concat())?;
-        draft.set(common.join("refs/heads").join(branch.as_bytes()), Some(Node::File(file)));
-        plan.notes.push(format!("the copy's commits are on the branch {branch}"));
+        draft.set(common.join(place.as_bytes()).join(shown.as_bytes()), Some(Node::File(file)));
+        plan.notes.push(format!("the copy's {kind} {shown}"));
     }
     for delta in compare(objects, plan.state, to, &Scope(vec![common.clone()])) {
         let Delta { path, old, new } = delta?;
@@ -81,4 +85,14 @@ fn branches(
     }
     plan.state = draft.finish(to)?.0;
     Ok(())
+}
+
+/// For a ref that holds work: what a note says of it, where its new name goes, and its short name.
+fn kind_of(name: &[u8]) -> Option<(&'static str, &'static str, &[u8])> {
+    if name == b"refs/stash" {
+        return Some(("newest stash is the tag", "refs/tags", b"stash"));
+    }
+    let branch = name.strip_prefix(b"refs/heads/");
+    (branch.map(|short| ("commits are on the branch", "refs/heads", short)))
+        .or_else(|| Some(("tag is now", "refs/tags", name.strip_prefix(b"refs/tags/")?)))
 }

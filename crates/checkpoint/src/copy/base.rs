@@ -39,11 +39,19 @@ impl Archive {
 
     /// This copy's base. The workspace's timeline must not be locked.
     pub fn base(&mut self) -> Result<Directory> {
-        let origin = self.origin()?;
-        let Some(workspace) = &origin.workspace else { return Ok(origin.base) };
+        let base = self.in_workspace(|copy, workspace| copy.base_in(workspace))?;
+        Ok(base.unwrap_or(self.origin()?.base))
+    }
+
+    /// Does some work with this copy's workspace locked too, if it has one.
+    pub(super) fn in_workspace<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self, &mut Self) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let Some(workspace) = &self.origin()?.workspace else { return Ok(None) };
         Self::new(&self.store, workspace.as_str())?.with_lock(|workspace| {
             workspace.refresh()?;
-            self.base_in(workspace)
+            work(self, workspace).map(Some)
         })
     }
 
@@ -53,7 +61,7 @@ impl Archive {
         };
         // To apply or undo only some paths makes a base that this timeline has never seen.
         if self.objects.stored_size(&base.hash).is_none() {
-            self.borrow_from(workspace)?;
+            self.borrow_from(&workspace.objects)?;
             self.flush()?;
         }
         Ok(base)
@@ -77,7 +85,7 @@ impl Archive {
         };
         let mut moved = BTreeMap::new();
         for entry in &reversed {
-            for Advance { copy, from, to } in &entry.bases {
+            for Advance { copy, from, to } in self.ledger().moves(entry) {
                 let Some(&base) = moved.get(copy).or(bases.get(copy)) else { continue };
                 let mut plan = Plan::at(base);
                 if base == *to && scope.is_all() {

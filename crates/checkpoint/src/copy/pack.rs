@@ -6,7 +6,7 @@ use sandbar_core::{Result, TreePath};
 
 use crate::{
     git::{self, Ignores, Role, worktree},
-    state::{Directory, Draft, File, Node},
+    state::{Directory, Draft, File, Node, is_directory},
     store::{Objects, Origin},
 };
 
@@ -36,52 +36,84 @@ pub struct Packing {
     pub portable: fn(&[u8], bool) -> Vec<u8>,
 }
 
-impl Packing {
-    /// Fits a copy's first state and its base alike, so that what is left out is no change.
-    pub(super) fn pack(
-        &self,
-        objects: &Objects,
-        origin: Origin,
+/// Fits a copy's first state and its bases alike, so that what is left out or added is no change.
+pub struct Fitting<'a> {
+    packing: &'a Packing,
+    objects: &'a Objects,
+    omitted: BTreeSet<TreePath>,
+    /// Git's settings files.
+    settings: BTreeSet<TreePath>,
+    /// What the source was not given, and this copy is.
+    regained: Vec<(TreePath, Node)>,
+    /// The user's paths that this copy is not given.
+    pub withheld: Directory,
+}
+
+impl<'a> Fitting<'a> {
+    /// `home` is the state from which to take what was withheld from the source.
+    pub fn new(
+        packing: &'a Packing,
+        objects: &'a Objects,
+        origin: &Origin,
         state: Directory,
-    ) -> Result<(Origin, Directory)> {
-        let (mut omitted, mut settings) = (BTreeSet::new(), BTreeSet::new());
-        let [base, state] = [origin.base, state].map(|state| self.flatten(objects, state));
-        let (base, state) = (base?, state?);
+        home: Directory,
+    ) -> Result<Self> {
+        let (omitted, settings, regained) = Default::default();
+        let mut this =
+            Self { packing, objects, omitted, settings, regained, withheld: origin.withheld };
+        let (base, state) = (this.flatten(origin.base)?, this.flatten(state)?);
         for state in [base].into_iter().chain((state != base).then_some(state)) {
-            omitted.extend(state.uncaptured_paths(objects)?);
-            self.survey(objects, state, &mut omitted, &mut settings)?;
+            this.omitted.extend(state.uncaptured_paths(objects)?);
+            this.survey(state)?;
         }
         let mut withheld = Draft::new(objects, origin.withheld);
-        for path in omitted.iter().filter(|path| !path.in_git()) {
+        for path in origin.withheld.uncaptured_paths(objects)? {
+            if let Some(node) = home.get(objects, &path)?.filter(|node| node.uncaptured() == 0)
+                && this.has_room(base, &path)?
+                && this.has_room(state, &path)?
+            {
+                withheld.set(path.clone(), None);
+                this.regained.push((path, node));
+            }
+        }
+        for path in this.omitted.iter().filter(|path| !path.in_git()) {
             if base.get(objects, path)?.is_some() {
                 withheld.set(path.clone(), Some(Node::Uncaptured));
             }
         }
-        let withheld = withheld.finish(Directory::NOTHING)?.0;
-        let [base, state] = [base, state].map(|state| {
-            let sent = state.edit(objects, omitted.iter().map(|path| (path.clone(), None)))?;
-            settings.iter().try_fold(sent, |sent, path| self.scrub(objects, sent, path, false))
-        });
-        Ok((Origin { base: base?, withheld, ..origin }, state?))
+        Ok(Self { withheld: withheld.finish(Directory::NOTHING)?.0, ..this })
     }
 
-    fn flatten(&self, objects: &Objects, state: Directory) -> Result<Directory> {
-        let plain = if self.one_root { worktree::flatten(objects, state)? } else { state };
+    pub fn fit(&self, state: Directory) -> Result<Directory> {
+        let omitted = self.omitted.iter().map(|path| (path.clone(), None));
+        let mut state = self.flatten(state)?.edit(self.objects, omitted)?;
+        for (path, node) in &self.regained {
+            if self.has_room(state, path)? {
+                state = state.graft(self.objects, path, Some(node.clone()))?;
+            }
+        }
+        self.settings.iter().try_fold(state, |state, path| self.scrub(state, path, false))
+    }
+
+    /// Whether a state has the directory that a path is in, and nothing at the path.
+    fn has_room(&self, state: Directory, path: &TreePath) -> Result<bool> {
+        let holder = state.get(self.objects, &path.parent().unwrap_or_default())?;
+        Ok(is_directory(&holder) && state.get(self.objects, path)?.is_none())
+    }
+
+    fn flatten(&self, state: Directory) -> Result<Directory> {
+        let plain =
+            if self.packing.one_root { worktree::flatten(self.objects, state)? } else { state };
         if plain == state {
             return Ok(state);
         }
-        self.scrub(objects, plain, &TreePath::root().join(".git/config"), true)
+        self.scrub(plain, &TreePath::root().join(".git/config"), true)
     }
 
     /// Finds what must not leave this machine, and git's settings files.
-    fn survey(
-        &self,
-        objects: &Objects,
-        state: Directory,
-        omitted: &mut BTreeSet<TreePath>,
-        settings: &mut BTreeSet<TreePath>,
-    ) -> Result<()> {
-        let Some(global) = &self.leaves else { return Ok(()) };
+    fn survey(&mut self, state: Directory) -> Result<()> {
+        let Self { packing, objects, omitted, settings, .. } = self;
+        let Some(global) = &packing.leaves else { return Ok(()) };
         let mut ignores = Ignores::new(objects, state).with_global(global);
         let mut directories = vec![TreePath::root()];
         while let Some(directory) = directories.pop() {
@@ -115,15 +147,11 @@ impl Packing {
         Ok(())
     }
 
-    fn scrub(
-        &self,
-        objects: &Objects,
-        state: Directory,
-        path: &TreePath,
-        has_moved: bool,
-    ) -> Result<Directory> {
+    fn scrub(&self, state: Directory, path: &TreePath, has_moved: bool) -> Result<Directory> {
+        let objects = self.objects;
         let Some(Node::File(file)) = state.get(objects, path)? else { return Ok(state) };
-        let text = (self.portable)(&state.read(objects, path)?.unwrap_or_default(), has_moved);
+        let text =
+            (self.packing.portable)(&state.read(objects, path)?.unwrap_or_default(), has_moved);
         state.graft(objects, path, Some(Node::File(File::of(objects, file.mode, &text)?)))
     }
 }

@@ -79,7 +79,10 @@ impl<'a> Merge<'a> {
         let at_odds: BTreeSet<_> = merge.plan.conflicts.iter().filter_map(git::top_of).collect();
         for top in at_odds {
             merge.draft.drop_changes(&top);
-            merge.plan.note(format!("left {top} as it is: git has been used there since"));
+            merge.plan.note(match shift.is_new {
+                true => format!("left your branches and index in {top} as they are"),
+                false => format!("left {top} as it is: git has been used there since"),
+            });
         }
         let (state, blocked) = merge.draft.finish(to)?;
         merge.plan.state = state;

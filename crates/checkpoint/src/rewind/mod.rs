@@ -17,7 +17,7 @@ use sandbar_core::{
 pub use self::merge::{Merge, Shift};
 use crate::{
     state::{Delta, Directory, Node, Scope, alike, compare},
-    store::Stored,
+    store::{Archive, Stored},
     timeline::{Recorder, Summary},
 };
 
@@ -66,7 +66,7 @@ impl Recorder {
         }
         let merges = matches!(rewind, Rewind::Undo { merge: true, .. });
         if !plan.conflicts.is_empty() && (!merges || plan.state == present) {
-            return Err(conflict(rewind, &targets, &plan.conflicts));
+            return Err(conflict(&self.archive, rewind, &targets, &plan.conflicts));
         }
         let mut entry = None;
         if !options.dry_run {
@@ -207,12 +207,17 @@ pub fn listed(paths: &BTreeSet<TreePath>) -> String {
     listed.join(", ")
 }
 
-fn conflict(rewind: &Rewind, targets: &[Stored], paths: &BTreeSet<TreePath>) -> Error {
+fn conflict(
+    archive: &Archive,
+    rewind: &Rewind,
+    targets: &[Stored],
+    paths: &BTreeSet<TreePath>,
+) -> Error {
     let listed = listed(paths);
     let oldest = targets.last().map(|target| target.id.as_str()).unwrap_or_default();
     let git = if paths.iter().any(TreePath::in_git) { " --git" } else { "" };
-    let discard =
-        format!("`sandbar restore --before{git} {oldest}` goes back without the later changes");
+    let restore = archive.command(&format!("restore --before{git} {oldest}"));
+    let discard = format!("{restore} goes back without the later changes");
     let (verb, hint) = match rewind {
         Rewind::Undo { merge: false, .. } if !paths.iter().all(TreePath::in_git) => {
             ("undo", format!("--merge writes conflict markers; {discard}"))

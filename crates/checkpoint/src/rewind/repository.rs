@@ -69,6 +69,9 @@ impl Merge<'_> {
     pub fn refs_and_objects(&mut self) -> Result<()> {
         let (objects, ours) = (self.objects, self.draft.base);
         for (git_dir, changes) in std::mem::take(&mut self.repositories) {
+            if self.shift.is_new && self.heads_have_parted(&git_dir)? {
+                self.plan.conflicts.insert(git_dir.join("HEAD"));
+            }
             let since =
                 compare(objects, self.from, ours, &refs::scope(&git_dir)).next().transpose()?;
             if since.is_none() && self.siblings.of(&git_dir)?.branches.is_empty() {
@@ -94,6 +97,19 @@ impl Merge<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether both sides changed what is checked out, and are on different branches. Their refs
+    /// would merge, but one side's commits would show up as staged changes on the other's branch.
+    fn heads_have_parted(&self, git_dir: &TreePath) -> Result<bool> {
+        let [from, to, ours] = self.states().map(|state| {
+            let head = state.read(self.objects, &git_dir.join("HEAD"))?.unwrap_or_default();
+            let branch = head.strip_prefix(b"ref:").unwrap_or(&head).trim_ascii().to_vec();
+            let mut refs = refs::read(self.objects, state, &git::common_directory(git_dir))?;
+            Result::<_>::Ok((refs.remove(&branch), branch))
+        });
+        let (from, to, ours) = (from?, to?, ours?);
+        Ok(from != to && from != ours && to.1 != ours.1)
     }
 
     fn refs(&mut self, git_dir: &TreePath) -> Result<()> {

@@ -72,7 +72,7 @@ impl Node {
         }
     }
 
-    fn uncaptured(&self) -> u32 {
+    pub fn uncaptured(&self) -> u32 {
         match self {
             Self::Uncaptured => 1,
             Self::Directory(directory) => directory.uncaptured,
@@ -140,6 +140,16 @@ impl Directory {
             node = directory.child(objects, name)?;
         }
         Ok(node)
+    }
+
+    /// The file or link that stands where a directory above `path` should be.
+    pub fn file_above(&self, objects: &Objects, path: &TreePath) -> Result<Option<TreePath>> {
+        for above in path.ancestors() {
+            if let Some(node) = self.get(objects, &above)? {
+                return Ok(node.as_directory().is_none().then_some(above));
+            }
+        }
+        Ok(None)
     }
 
     /// The bytes of the file at `path`, if that is a file small enough to hold in memory.

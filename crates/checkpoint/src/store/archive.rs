@@ -59,6 +59,14 @@ impl Archive {
         &self.journal.ledger
     }
 
+    /// A command that acts on this timeline, as a message shows it.
+    pub fn command(&self, words: &str) -> String {
+        match self.ledger().origin {
+            Some(_) => format!("`sandbar {words} --sandbox-id {}`", self.name),
+            None => format!("`sandbar {words}`"),
+        }
+    }
+
     /// All entries, newest first.
     pub fn entries(&self) -> impl Iterator<Item = Result<Stored>> {
         self.ledger().entries(&self.objects)
@@ -124,15 +132,12 @@ impl Archive {
     }
 
     /// Takes in what only another timeline's journal holds, so that its states are whole here too.
-    /// Both must be locked.
-    pub fn borrow_from(&mut self, other: &Self) -> Result<()> {
+    pub fn borrow_from(&mut self, other: &Objects) -> Result<()> {
         self.shaken |= self.objects.refresh()?;
-        let mut loose: Vec<_> = other.objects.loose.spans.iter().collect();
+        let mut loose: Vec<_> = other.loose.spans.iter().collect();
         loose.retain(|(hash, _)| self.objects.stored_size(hash).is_none());
         loose.sort_unstable_by_key(|(_, span)| *span);
-        loose
-            .into_iter()
-            .try_for_each(|(hash, _)| self.objects.put_again(*hash, &other.objects.get(hash)?))
+        loose.into_iter().try_for_each(|(hash, _)| self.objects.put_again(*hash, &other.get(hash)?))
     }
 
     /// Whether a copy that has been applied here has since been removed.
@@ -181,6 +186,7 @@ impl Archive {
         let objects = &self.objects;
         ledger.page_out(objects)?;
         ledger.bases.retain(|copy, _| self.store.has_timeline(copy.as_str()));
+        ledger.inherited.retain(|(_, it)| ledger.bases.contains_key(&it.copy));
         let mut loose: Vec<_> = objects.loose.spans.iter().collect();
         loose.sort_unstable_by_key(|(_, span)| *span);
         loose

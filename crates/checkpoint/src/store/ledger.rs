@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use sandbar_core::{
     Action, ActionId, ChangeCounts, CheckpointId, Ending, Entry, EntryKind, Result, SandboxId,
-    SessionId, TreePath, TurnId, WorkspaceId,
+    SessionId, TreePath, TurnId,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Hash, Objects, damaged};
+use super::{Advance, Hash, Heir, Objects, Origin, damaged};
 use crate::state::Directory;
 
 /// An entry, as it is stored.
@@ -58,25 +58,6 @@ pub struct Stored {
     /// How it moves the bases of copies: forward if it is an apply, and back if it reverses one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bases: Vec<Advance>,
-}
-
-/// A move of a copy's base, which is the state of the copy that the workspace has had applied.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Advance {
-    pub copy: SandboxId,
-    pub from: Directory,
-    pub to: Directory,
-}
-
-/// What a copy's timeline knows of where it came from.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Origin {
-    /// The timeline that its work is applied to, if there is one.
-    pub workspace: Option<WorkspaceId>,
-    /// Its base until the first apply.
-    pub base: Directory,
-    /// Has an uncaptured node at each of the user's paths that the copy was not given.
-    pub withheld: Directory,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -191,6 +172,7 @@ pub enum Record {
     Close(u32),
     Intent(Option<Box<Intent>>),
     Origin(Box<Origin>),
+    Heir(Box<Heir>),
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -209,6 +191,9 @@ pub struct Ledger {
     /// The base of each copy that has been applied here.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bases: BTreeMap<SandboxId, Directory>,
+    /// How entries move the bases of forks that were made after them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inherited: Vec<(CheckpointId, Advance)>,
 }
 
 impl Ledger {
@@ -237,13 +222,24 @@ impl Ledger {
             Record::Close(lease) => self.open.retain(|open| open.lease != lease),
             Record::Intent(intent) => self.intent = intent,
             Record::Origin(origin) => self.origin = Some(*origin),
+            Record::Heir(heir) => {
+                self.bases.insert(heir.copy, heir.base);
+                self.inherited.extend(heir.moves);
+            }
         }
+    }
+
+    /// How an entry moves the bases of copies.
+    pub fn moves<'a>(&'a self, entry: &'a Stored) -> impl Iterator<Item = &'a Advance> {
+        let inherited = self.inherited.iter().filter(|(id, _)| *id == entry.id);
+        entry.bases.iter().chain(inherited.map(|(_, advance)| advance))
     }
 
     /// The states that copies need, however old they are.
     pub fn pinned(&self) -> impl Iterator<Item = Directory> {
         let own = self.origin.iter().flat_map(|origin| [origin.base, origin.withheld]);
-        own.chain(self.bases.values().copied())
+        let inherited = self.inherited.iter().flat_map(|(_, it)| [it.from, it.to]);
+        own.chain(self.bases.values().copied()).chain(inherited)
     }
 
     /// All entries, newest first. Older pages are read only if they are reached.

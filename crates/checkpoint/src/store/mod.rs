@@ -11,6 +11,7 @@ mod lease;
 mod ledger;
 mod mark;
 mod objects;
+mod origin;
 mod pack;
 mod repack;
 pub mod sys;
@@ -32,9 +33,10 @@ pub use self::{
     gc::{Budget, GcReport},
     hash::{Bytes, Hash},
     lease::Lease,
-    ledger::{Advance, Intent, Open, Origin, Record, Stored},
+    ledger::{Intent, Open, Record, Stored},
     mark::Marker,
     objects::Objects,
+    origin::{Advance, Heir, Origin},
 };
 use self::{disk::Disk, pack::Pack};
 

@@ -111,10 +111,9 @@ impl Recorder {
         let now = entry.after;
         if entry.displaced.is_some() {
             let entry = self.commit(entry)?;
+            let show = self.archive.command(&format!("show --all {}", entry.id));
             self.options.reporter.note(format!(
-                "the copy goes on from its last finished action; \
-                 `sandbar show --all {} --sandbox-id {}` has what was written after that",
-                entry.id, self.archive.name
+                "the copy goes on from its last finished action; {show} has what was written after that"
             ));
         } else {
             self.archive.append(Record::Intent(None))?;

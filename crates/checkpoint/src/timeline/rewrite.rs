@@ -192,10 +192,8 @@ impl Content for Supply<'_> {
         let entry = &mut intent.entry;
         let nodes = [(path.clone(), Some(Node::File(found)))];
         entry.displaced = displace(&archive.objects, entry.displaced, nodes)?;
-        entry.notes.push(format!(
-            "{path} changed just as it was replaced; `sandbar show --all {}` has those bytes",
-            entry.id
-        ));
+        let show = archive.command(&format!("show --all {}", entry.id));
+        entry.notes.push(format!("{path} changed just as it was replaced; {show} has those bytes"));
         declare(archive, intent).map(|()| true)
     }
 }

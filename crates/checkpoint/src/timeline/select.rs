@@ -37,14 +37,15 @@ impl Archive {
             }
         }
         let shown = text::one_line(checkpoint);
+        let whose = if self.ledger().origin.is_some() { &self.name } else { "this workspace" };
         match (found.pop(), found.last()) {
             (Some(only), None) => Ok(only),
             (Some(one), Some(other)) => Err(ErrorKind::Usage
                 .error(format!("{shown} could be {} or {}", one.entry.id, other.entry.id))
                 .hint("give more of the id")),
             (None, _) => Err(ErrorKind::NotFound
-                .error(format!("this workspace has no checkpoint {shown}"))
-                .hint("`sandbar log` lists them")),
+                .error(format!("{whose} has no checkpoint {shown}"))
+                .hint(format!("{} lists them", self.command("log")))),
         }
     }
 

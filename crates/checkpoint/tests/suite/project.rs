@@ -145,7 +145,7 @@ impl Project {
     pub fn act_in_copy(&self, script: &str) {
         let (copy, timeline) = (self.copy().unwrap(), &self.timeline());
         let packing = Packing { one_root: false, leaves: None, portable: |text, _| text.into() };
-        copy.start_copy(Some(Source { timeline, checkpoint: None }), &packing).unwrap();
+        copy.start_copy(Some(Source { timeline, checkpoint: None, home: None }), &packing).unwrap();
         let files = Workspace {
             root: self.workspace.root.with_file_name("copy"),
             ..self.workspace.clone()
@@ -158,7 +158,7 @@ impl Project {
     }
 
     pub fn apply(&self) -> Result<Rewound> {
-        self.try_timeline()?.apply(&self.copy()?, false, &RewindOptions::default())
+        self.try_timeline()?.apply(&self.copy()?, &[], false, &RewindOptions::default())
     }
 
     /// Ends the kept handle, if there is one.

@@ -110,9 +110,9 @@ async fn in_sandbox(app: &App, args: &ShellArgs, action: &Action, command: Comma
         if result.is_none() && ending == Ending::TimedOut {
             ui::note("the command timed out, and was ended");
         }
-        let applies = args.apply.wanted(ending == Ending::Code(0));
-        if sandbox.record.is_copy() && (is_one_off || applies) {
-            let applied = apply::or_discard(app, &sandbox, applies).await?;
+        let succeeded = ending == Ending::Code(0);
+        if sandbox.record.is_copy() && (is_one_off || args.apply.wanted(succeeded)) {
+            let applied = apply::or_discard(app, &sandbox, &args.apply, succeeded).await?;
             result.iter_mut().for_each(|result| result.checkpoint.clone_from(&applied));
         } else if !app.json && io::stderr().is_terminal() {
             summarise(&exit.steps, &sandbox.record);

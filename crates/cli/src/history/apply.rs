@@ -94,13 +94,19 @@ pub async fn after(app: &App, record: &Record) -> Result<()> {
 }
 
 /// Deals with a copy once its command has ended. Returns the checkpoint, if it makes one.
-pub async fn or_discard(app: &App, copy: &Handle, applies: bool) -> Result<Option<CheckpointId>> {
+pub async fn or_discard(
+    app: &App,
+    copy: &Handle,
+    flag: &ApplyFlag,
+    succeeded: bool,
+) -> Result<Option<CheckpointId>> {
     let record = &copy.record;
-    if !applies {
+    if !flag.wanted(succeeded) {
         if app.sandbar.has_unapplied(record).await? {
-            ui::note(
-                "the command ran on a copy, and its changes went with that; --apply keeps them",
-            );
+            let flag = if succeeded { "--apply" } else { "--apply=always" };
+            ui::note(format!(
+                "the command ran on a copy, and its changes went with that; {flag} keeps them"
+            ));
         }
         return Ok(None);
     }
@@ -130,7 +136,7 @@ fn has_changed(applied: &Rewound) -> bool {
 
 fn describe(record: &Record, applied: &Rewound, dry_run: bool, most: usize) -> String {
     let id = format!("{YELLOW}{}{YELLOW:#}", record.id);
-    if !has_changed(applied) && applied.conflicts.is_empty() && applied.targets.is_empty() {
+    if !has_changed(applied) && applied.conflicts.is_empty() {
         return format!("Nothing to apply from {id}");
     }
     let verb = if dry_run { "Would apply" } else { "Applied" };

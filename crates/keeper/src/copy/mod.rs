@@ -44,10 +44,15 @@ pub(crate) async fn prepare(site: &Site, record: &Record, reporter: Reporter) ->
         if !is_new {
             return Ok(copy);
         }
-        let source = match parent {
-            Some(parent) if parent.is_copy() => Some(timeline(&data, &parent.id, reporter)?),
-            _ if record.spec.empty => None,
-            _ => Some(of_workspace(&data, &record, reporter)?),
+        let workspace = || of_workspace(&data, &record, reporter.clone());
+        let (source, home) = match parent {
+            Some(parent) if parent.is_copy() => {
+                // A fork does without a directory that is gone.
+                let home = (record.place != Place::Elsewhere).then(workspace).and_then(Result::ok);
+                (Some(timeline(&data, &parent.id, reporter.clone())?), home)
+            }
+            _ if record.spec.empty => (None, None),
+            _ => (Some(workspace()?), None),
         };
         let packing = Packing {
             one_root: record.place != Place::Copy || record.workspace.git_dir.is_none(),
@@ -55,8 +60,9 @@ pub(crate) async fn prepare(site: &Site, record: &Record, reporter: Reporter) ->
                 .then(|| portable::global_ignores(&record.workspace.root)),
             portable: portable::config,
         };
-        let checkpoint = record.spec.from.as_deref();
-        copy.start_copy(source.as_ref().map(|timeline| Source { timeline, checkpoint }), &packing)?;
+        let (checkpoint, home) = (record.spec.from.as_deref(), home.as_ref());
+        let source = source.as_ref().map(|timeline| Source { timeline, checkpoint, home });
+        copy.start_copy(source, &packing)?;
         Ok(copy)
     })
     .await
@@ -98,13 +104,24 @@ pub async fn apply(
                 .hint("wait for it, end it, or add --force"));
         }
     }
-    let (data, record, options, reporter) =
-        (site.home.data.clone(), record.clone(), options.clone(), reporter.clone());
+    let (site, record, options, reporter) =
+        (site.clone(), record.clone(), options.clone(), reporter.clone());
     blocking(move || {
-        let copy = timeline(&data, &record.id, reporter.clone())?;
-        of_workspace(&data, &record, reporter)?.apply(&copy, merge, &options)
+        let (data, relatives) = (&site.home.data, relatives(&site, &record)?);
+        let copy = timeline(data, &record.id, reporter.clone())?;
+        of_workspace(data, &record, reporter)?.apply(&copy, &relatives, merge, &options)
     })
     .await
+}
+
+/// The workspace's other copies, if any may share work with this one. The fork between two may be gone.
+fn relatives(site: &Site, record: &Record) -> Result<Vec<Timeline>> {
+    let mut copies = site.registry().list()?;
+    copies.retain(|it| it.is_copy() && it.workspace.id == record.workspace.id);
+    let has_fork = copies.iter().any(|it| it.spec.fork_of.is_some());
+    // One that is still being made holds its lock for as long as that takes.
+    copies.retain(|it| has_fork && it.id != record.id && it.last_used.is_some());
+    copies.iter().map(|it| timeline(&site.home.data, &it.id, Reporter::default())).collect()
 }
 
 fn of_workspace(data: &Path, record: &Record, reporter: Reporter) -> Result<Timeline> {
