@@ -6,11 +6,12 @@ use crate::{cases, harness::Cases};
 pub fn cases() -> Cases {
     cases![
         a_bad_step_is_previewed_and_undone_and_redone,
-        a_rewind_takes_back_files_and_conversation,
+        work_in_memory_is_applied_on_leaving_if_that_was_asked_for,
         a_fork_goes_on_in_a_copy_until_it_is_applied,
         an_undo_that_conflicts_is_not_accepted_by_enter,
     ]
     .once()
+    .and(cases![a_rewind_takes_back_files_and_conversation].on(&["local", "docker"]).caller_only())
 }
 
 /// Two prompts: a good edit, and then a bad command and a harmless one.
@@ -103,6 +104,19 @@ fn a_fork_goes_on_in_a_copy_until_it_is_applied(world: &World) {
     screen.shows(&[IDLE]);
     screen.leave();
     assert!(listed(world, "sandbox").iter().all(|sandbox| sandbox["state"] == "stopped"));
+}
+
+fn work_in_memory_is_applied_on_leaving_if_that_was_asked_for(world: &World) {
+    let model = serve([shell("echo made > file"), say("Made.")]);
+    let screen = Screen::chat(world, &model, "--sandbox-driver memory --apply");
+    screen.ask("make it", "Made.");
+    screen.shows(&["memory sbx_", "· copy ·"]);
+    screen.send("/diff");
+    screen.shows(&["Not yet applied", "1 + made"]);
+    screen.press("q");
+    assert!(!world.exists("file"));
+    assert!(screen.leave().contains("Applied 1 file."));
+    assert_eq!(world.read("file"), "made\n");
 }
 
 fn an_undo_that_conflicts_is_not_accepted_by_enter(world: &World) {

@@ -16,6 +16,8 @@ pub fn cases() -> Cases {
         messages_queue_and_esc_hands_them_back,
         paths_are_completed_and_commands_run_in_the_sandbox,
         model_mode_and_language_change_in_mid_session,
+        the_other_commands_do_what_they_say,
+        a_session_remembers_the_server_that_it_was_switched_to,
         a_slip_of_the_finger_is_not_a_prompt_and_a_pipe_gets_run,
     ]
     .once()
@@ -119,22 +121,31 @@ fn messages_queue_and_esc_hands_them_back(world: &World) {
 
 fn paths_are_completed_and_commands_run_in_the_sandbox(world: &World) {
     world.write("src/deep/Parser.rs", "");
+    world.write(".git/HEAD", "");
     let model = serve([say("Seen.")]);
-    let screen = Screen::chat(world, &model, "");
+    let screen = Screen::chat(world, &model, "-C src");
     screen.ask("!echo made-$((6*7)) > made; cat made", "│ made-42");
     assert_eq!(world.log()[0]["changes"]["added"], 1);
     screen.press("read @pars");
-    screen.shows(&["❯ src/deep/Parser.rs"]);
+    screen.shows(&["❯ deep/Parser.rs"]);
     screen.press(&format!("\tand\\\r\x1b[200~{}\x1b[201~", "pasted\r".repeat(30)));
     screen.shows(&["[paste 1: 30 lines]"]);
     screen.ask("", "Seen.");
     let request = last_request(&model);
     assert!(
-        request.contains(r"read @src/deep/Parser.rs and\npasted\npasted")
+        request.contains(r"read @deep/Parser.rs and\npasted\npasted")
             && request.contains("made-42")
     );
     screen.press(&UP.repeat(2));
     screen.shows(&["❯ !echo made"]);
+    screen.press(CTRL_C);
+    screen.leave();
+
+    let screen = Screen::chat(world, &model, "");
+    wait_until("the last session's prompts are recalled", || {
+        screen.press(UP);
+        screen.text().contains("❯ !echo made")
+    });
 }
 
 fn model_mode_and_language_change_in_mid_session(world: &World) {
@@ -155,6 +166,62 @@ fn model_mode_and_language_change_in_mid_session(world: &World) {
     screen.shows(&["输入任务", "无网络"]);
     screen.leave();
     Screen::chat(world, &model, "").shows(&["都可以撤销"]);
+}
+
+fn the_other_commands_do_what_they_say(world: &World) {
+    let write = call("write_file", json!({"path": "AGENTS.md", "content": "Rules.\n"}));
+    let model = serve([
+        write,
+        say(&format!("{}Written.", "Long. ".repeat(3000))),
+        say("Short."),
+        say("The gist."),
+        say("Afresh."),
+    ]);
+    model.limit_context(100_000);
+    let screen = Screen::chat(world, &model, "");
+    screen.ask("/compact", "there is no conversation yet");
+    screen.ask("/init", "Written.");
+    assert!(last_request(&model).contains("Write AGENTS.md") && world.exists("AGENTS.md"));
+    screen.ask("say more", "Short.");
+    screen.ask("/compact", "Compacted the conversation");
+    screen.ask("/sandbox allow example.invalid", "· 1 host");
+    screen.ask("/config max-steps 7", "Saved max-steps");
+    world.run("config get max-steps").ok().prints("7\n");
+    screen.send("/config max-st");
+    screen.shows(&["7 (user)"]);
+    screen.press("q/rewind\r");
+    screen.reply("before which prompt?", "agents\r");
+    screen.reply("2 prompts will leave", "3\r");
+    screen.shows(&["Rewound 1 file"]);
+    assert!(!world.exists("AGENTS.md"));
+    screen.ask("/clear", "you can undo");
+    screen.ask("begin again", "Afresh.");
+    assert!(!last_request(&model).contains("say more"));
+    screen.leave();
+
+    let screen = Screen::chat(world, &model, "--resume");
+    screen.reply("Resume a session", "again\r");
+    screen.shows(&["Afresh."]);
+}
+
+fn a_session_remembers_the_server_that_it_was_switched_to(world: &World) {
+    let (first, second) = (serve([say("One.")]), serve([say("Two."), say("Three.")]));
+    let screen = Screen::chat(world, &first, "");
+    screen.ask("begin", "One.");
+    screen.send("/model");
+    screen.reply("Another provider", "another\r");
+    screen.reply("Which provider", &format!("{}\r", DOWN.repeat(20)));
+    screen.reply("The server's address", &format!("{}\r", second.url));
+    screen.reply("scripted-mini", "\r");
+    screen.shows(&["Ready, with"]);
+    screen.ask("go on", "Two.");
+    screen.leave();
+    world
+        .sandbar(["run", "--continue", "more"])
+        .env("SANDBAR_API_KEY", KEY)
+        .run()
+        .ok()
+        .prints("Three.\n");
 }
 
 fn a_slip_of_the_finger_is_not_a_prompt_and_a_pipe_gets_run(world: &World) {

@@ -39,8 +39,8 @@ pub trait Backend {
     /// Lets go of the open session, and says how to go on with it. One never used leaves no trace.
     async fn leave(&self) -> Result<Vec<String>>;
 
-    /// This workspace's sessions, the last used first.
-    fn sessions(&self) -> Result<Vec<SessionInfo>>;
+    /// The stored sessions, and those of this workspace, the last used first.
+    fn sessions(&self) -> Result<(Sessions, Vec<SessionInfo>)>;
 
     /// The history that there is while no session is open.
     async fn history(&self) -> Result<Arc<dyn History>>;
@@ -60,8 +60,8 @@ pub trait Backend {
     /// Trusts that text, and puts it in force.
     fn trust(&self) -> Result<()>;
 
-    /// Each setting's key, its value, and where that comes from unless it is the default.
-    fn settings(&self) -> Result<Vec<(String, String, Option<String>)>>;
+    /// Every setting, with no secret in it.
+    fn settings(&self) -> Result<Vec<Setting>>;
 
     /// Changes a setting in the user's file, or with no value removes it there.
     fn set(&self, key: &str, value: Option<&str>) -> Result<()>;
@@ -116,10 +116,24 @@ pub struct Link {
     pub context: ContextUse,
     /// Its sandbox.
     pub place: Place,
-    /// That sandbox, running.
+    /// Where its commands start, from the workspace's root.
+    pub cwd: PathBuf,
+    /// The sandbox, running.
     pub sandbox: Arc<dyn Sandbox>,
     /// Its history, unless checkpoints are off.
     pub history: Option<Arc<dyn History>>,
+}
+
+/// A setting as it stands.
+pub struct Setting {
+    /// Its key.
+    pub key: String,
+    /// Its value, which is empty if it has none.
+    pub value: String,
+    /// Where that comes from, unless it is the default.
+    pub source: Option<String>,
+    /// What it is for.
+    pub help: String,
 }
 
 /// How long a host may be reached.

@@ -5,6 +5,7 @@
 mod branching;
 mod consent;
 mod going_back;
+mod orders;
 mod paths;
 mod preferences;
 mod reports;
@@ -20,7 +21,6 @@ use std::{
     sync::Arc,
 };
 
-use sandbar_agent::Request;
 use sandbar_core::{Error, ErrorKind, Result};
 use tokio::sync::{Mutex, Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
@@ -30,7 +30,6 @@ use crate::{
     Backend, Language, Start,
     commands::{Command, Order},
     front::{Front, Input, Question, Reply, Status, Update},
-    language::say,
     text::{self, Row},
 };
 
@@ -44,6 +43,8 @@ pub struct Chat<'a> {
     changing: Mutex<()>,
     queue: RefCell<VecDeque<String>>,
     queued: Notify,
+    /// The line that has left the queue, and waits for the sandbox to start.
+    held: RefCell<Option<String>>,
     /// Held by whatever may change the conversation or the files.
     work: Mutex<()>,
     /// Stops that work.
@@ -62,6 +63,7 @@ impl<'a> Chat<'a> {
             changing: Mutex::default(),
             queue: RefCell::default(),
             queued: Notify::new(),
+            held: RefCell::default(),
             work: Mutex::default(),
             stop: RefCell::default(),
             is_leaving: false.into(),
@@ -129,6 +131,8 @@ impl<'a> Chat<'a> {
             }
         }
         drop(work);
+        // It is only a convenience, and what is wrong here shows when a session is opened.
+        drop(self.recall_prompts());
         loop {
             if self.queue.borrow().is_empty() {
                 self.front.show(Update::Ready);
@@ -170,53 +174,6 @@ impl<'a> Chat<'a> {
         }
     }
 
-    async fn obey(&self, line: &str) -> Result<()> {
-        let (command, arguments) = match Order::of(line) {
-            Order::Prompt if line.trim().is_empty() => return Ok(()),
-            Order::Prompt => return self.prompt(line.trim_end().into()).await,
-            Order::Shell("") => return Ok(()),
-            Order::Shell(script) => {
-                return self.request(Request::Shell { command: script.into() }).await.map(drop);
-            }
-            Order::Command(command, arguments) => (command, arguments),
-            Order::Unknown(name) => {
-                let language = self.language();
-                let error =
-                    usage(say!(language, "there is no command /{name}", "没有 /{name} 这个命令"));
-                return Err(error.hint(language.pick(
-                    "/help lists them; a space before the / sends it as a message",
-                    "/help 会列出所有命令；在 / 前加空格可作为消息发送",
-                )));
-            }
-        };
-        match command {
-            Command::Help => self.help(),
-            Command::Status => self.report_status(),
-            Command::Usage => self.report_usage(),
-            Command::Timeline => self.timeline().await?,
-            Command::Diff => self.diff().await?,
-            Command::Undo => self.tell(self.undo_last(arguments).await?),
-            Command::Redo => self.tell(self.redo().await?),
-            Command::Rewind => self.pick_prompt().await?,
-            Command::Apply => self.tell(self.apply().await?),
-            Command::Model => self.switch_model(arguments).await?,
-            Command::Mode => self.switch_mode(arguments).await?,
-            Command::Language => self.switch_language(arguments).await?,
-            Command::Config => self.configure(arguments)?,
-            Command::Sandbox => self.sandbox(arguments).await?,
-            Command::New => self.renew(false).await?,
-            Command::Clear => self.renew(true).await?,
-            Command::Resume => self.resume(arguments).await?,
-            Command::Export => self.export(arguments)?,
-            Command::Compact => {
-                self.begun().map(|_| self.request(Request::Compact))?.await.map(drop)?
-            }
-            Command::Init => self.prompt(include_str!("chat/init.md").trim().into()).await?,
-            Command::Exit => {}
-        }
-        Ok(())
-    }
-
     fn enqueue(&self, line: String) {
         self.queue.borrow_mut().push_back(line);
         self.show_queue();
@@ -224,7 +181,8 @@ impl<'a> Chat<'a> {
     }
 
     fn show_queue(&self) {
-        self.front.show(Update::Queue(self.queue.borrow().iter().cloned().collect()));
+        let (held, queue) = (self.held.borrow(), self.queue.borrow());
+        self.front.show(Update::Queue(held.iter().chain(&*queue).cloned().collect()));
     }
 
     /// What was queued counted on work that has failed or was stopped, so it goes back to the user.

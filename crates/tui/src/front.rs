@@ -70,6 +70,8 @@ pub enum Update {
     Progress(Option<String>),
     /// The lines that wait for their turn.
     Queue(Vec<String>),
+    /// What the user has sent before this chat, oldest first.
+    History(Vec<String>),
     /// Text that is handed back, to be edited.
     Draft(String),
     /// The paths that complete a word.

@@ -67,11 +67,13 @@ impl Interface {
         };
         let (mut interrupt, mut suspend) = (catch(Signal::INT)?, catch(Signal::TSTP)?);
         let (mut terminate, mut hang_up) = (catch(Signal::TERM)?, catch(Signal::HUP)?);
+        let mut quit = catch(Signal::QUIT)?;
         let mut next_signal = async || {
             tokio::select! {
                 _ = interrupt.recv() => Signal::INT,
                 _ = suspend.recv() => Signal::TSTP,
                 _ = terminate.recv() => Signal::TERM,
+                _ = quit.recv() => Signal::QUIT,
                 _ = hang_up.recv() => Signal::HUP,
             }
         };

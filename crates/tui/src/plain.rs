@@ -56,8 +56,13 @@ impl Front for Plain {
         self.put(question).await
     }
 
-    async fn browse(&self, steps: &Steps, _: usize, history: &dyn History) -> Option<(usize, Act)> {
-        self.pick_step(steps, history).await
+    async fn browse(
+        &self,
+        steps: &Steps,
+        at: usize,
+        history: &dyn History,
+    ) -> Option<(usize, Act)> {
+        self.pick_step(steps, at, history).await
     }
 
     fn has_keys(&self) -> bool {
@@ -73,5 +78,7 @@ impl Front for Plain {
         }
     }
 
-    fn close(&self) {}
+    fn close(&self) {
+        self.printer.lock().end_line();
+    }
 }

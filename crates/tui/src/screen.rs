@@ -79,6 +79,7 @@ impl Screen {
                     format!("{text}\n{}", editor.text())
                 });
             }
+            Update::History(prompts) => self.composer.editor.remember_earlier(prompts),
             Update::Paths(part, hits) => self.composer.offer(&part, &hits),
             Update::Browsed => self.timeline = None,
             Update::Ready => {}

@@ -80,10 +80,8 @@ fn result(outcome: &Outcome, language: Language) -> Vec<Row> {
     }
     let files = changes::files(count as u64, language);
     let title = span(say!(language, "{files} changed", "改动了 {files}"), BOLD);
-    let ways = span(
-        language.pick("  /diff  /undo  /timeline", "  /diff 查看  /undo 撤销  /timeline 时间线"),
-        DIM,
-    );
+    let undo = if outcome.steps.len() > 1 { "/undo turn" } else { "/undo" };
+    let ways = span(format!("  /diff · {undo} · /timeline"), DIM);
     let tracked = outcome.changes.iter().map(|file| {
         Row::new([changes::name(&file.change, PLAIN), changes::size(file.lines, language)].concat())
     });

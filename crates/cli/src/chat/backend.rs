@@ -11,9 +11,9 @@ use sandbar::{
     Answer, CheckpointId, ErrorKind, Fork, History, Host, Record, Result, RewindOptions, Rewound,
     SessionId, text,
 };
-use sandbar_agent::{Agent, Event, Mode, SessionInfo};
+use sandbar_agent::{Agent, Event, Mode, SessionInfo, Sessions};
 use sandbar_model::{ModelSpec, Providers};
-use sandbar_tui::{Backend, Grant, Link, Place};
+use sandbar_tui::{Backend, Grant, Link, Place, Setting};
 
 use crate::{
     app::App,
@@ -152,6 +152,7 @@ impl Backend for Desk {
             session: opened.session.clone(),
             sessions: opened.sessions.clone(),
             context: opened.context,
+            cwd: opened.cwd.as_path().into(),
             place: self.place(&opened.sandbox.record),
             sandbox: opened.sandbox.sandbox.clone(),
             history: opened.sandbox.history.clone(),
@@ -194,9 +195,10 @@ impl Backend for Desk {
         Ok(lines)
     }
 
-    fn sessions(&self) -> Result<Vec<SessionInfo>> {
+    fn sessions(&self) -> Result<(Sessions, Vec<SessionInfo>)> {
         let app = self.app();
-        session::stored(&app)?.list(Some(&app.workspace()?.id))
+        let store = session::stored(&app)?;
+        store.list(Some(&app.workspace()?.id)).map(|listed| (store, listed))
     }
 
     async fn history(&self) -> Result<Arc<dyn History>> {
@@ -259,17 +261,12 @@ impl Backend for Desk {
         Ok(())
     }
 
-    fn settings(&self) -> Result<Vec<(String, String, Option<String>)>> {
-        let all = settings::list(&self.app(), drop)?.into_iter();
-        Ok(all
-            .map(|it| {
-                (
-                    it.key,
-                    it.values.join(", "),
-                    (it.source != Source::Default).then(|| it.source.to_string()),
-                )
-            })
-            .collect())
+    fn settings(&self) -> Result<Vec<Setting>> {
+        let shown = |settings::Setting { key, values, source, help, .. }| {
+            let source = (source != Source::Default).then(|| source.to_string());
+            Setting { key, value: values.join(", "), source, help }
+        };
+        Ok(settings::list(&self.app(), drop)?.into_iter().map(shown).collect())
     }
 
     fn set(&self, key: &str, value: Option<&str>) -> Result<()> {

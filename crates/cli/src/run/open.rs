@@ -32,6 +32,8 @@ pub struct Opened {
     pub session: SessionInfo,
     /// The flags that give its model, with what the session remembered.
     pub model: ModelArgs,
+    /// Where its commands start, from the workspace's root.
+    pub cwd: OsText,
     /// How full the model's window was.
     pub context: sandbar_agent::ContextUse,
     /// Whether a call that changes something is refused, for want of anybody to approve it.
@@ -112,6 +114,7 @@ pub async fn open(
         sessions,
         session,
         model: launch.flags.unwrap_or_else(|| args.model.clone()),
+        cwd: launch.cwd,
         context,
         is_unapproved,
         is_new_sandbox,

@@ -3,7 +3,8 @@
 use std::{cell::RefCell, sync::Arc};
 
 use sandbar_core::{
-    Entry, ErrorKind, History, Result, Rewind, RewindOptions, Rewound, Selection, text::count,
+    Entry, EntryKind, ErrorKind, History, Result, Rewind, RewindOptions, Rewound, Selection,
+    text::count,
 };
 
 use super::{Chat, interrupted, usage};
@@ -55,7 +56,7 @@ impl Chat<'_> {
         let redo = async |_, options: &RewindOptions| {
             let mut rewound = history.rewind(&Rewind::Redo, options).await?;
             // An undo's label names what it took back, which is what is done again.
-            rewound.targets.iter_mut().for_each(|undo| undo.kind = sandbar_core::EntryKind::Action);
+            rewound.targets.iter_mut().for_each(|undo| undo.kind = EntryKind::Outside);
             Ok(rewound)
         };
         self.propose(self.language().pick(["Redo", "Redid"], ["重做", "已重做"]), redo).await

@@ -25,11 +25,17 @@ impl Chat<'_> {
         if self.opened().is_none() {
             drop(self.work.lock().await);
         }
-        let sandbox = self.open(None).await?.link.sandbox.clone();
+        let live = self.open(None).await?;
+        let (sandbox, cwd) = (&live.link.sandbox, &live.link.cwd);
         let (glob, depth) =
             if part.is_empty() { (None, Some(1)) } else { (Some(glob(part)), None) };
-        let search = Search { glob, depth, limit: Some(SEARCHED), ..Search::default() };
+        let search =
+            Search { path: cwd.into(), glob, depth, limit: Some(SEARCHED), ..Search::default() };
         let (mut hits, part) = (sandbox.search(&search).await?.hits, part.to_lowercase());
+        // The agent's tools take a path from where its commands start.
+        for hit in &mut hits {
+            hit.path = hit.path.as_path().strip_prefix(cwd).unwrap_or(hit.path.as_path()).into();
+        }
         hits.sort_by_cached_key(|hit| {
             let path = hit.path.to_string_lossy().to_lowercase();
             let name = path.rsplit('/').next().unwrap_or_default();

@@ -6,7 +6,7 @@ use sandbar_model::ModelSpec;
 
 use super::{Chat, usage};
 use crate::{
-    Language,
+    Language, Setting,
     front::{Question, Status, Update},
     language::say,
     text::{self, ACCENT, DIM, PLAIN, Row, span},
@@ -121,7 +121,7 @@ impl Chat<'_> {
             return Ok(());
         }
         let mut settings = self.backend.settings()?;
-        settings.retain(|(key, ..)| key.contains(arguments));
+        settings.retain(|setting| setting.key.contains(arguments));
         if settings.is_empty() {
             return Err(ErrorKind::NotFound.error(say!(
                 language,
@@ -129,10 +129,14 @@ impl Chat<'_> {
                 "没有 {arguments} 这项设置"
             )));
         }
-        settings.sort_by_key(|(.., source)| source.is_none());
-        let pair = |(key, value, source): (_, _, Option<String>)| match source {
-            Some(source) => (key, vec![span(value, ACCENT), span(format!("  {source}"), DIM)]),
-            None => (key, vec![span(value, DIM)]),
+        settings.sort_by_key(|setting| setting.source.is_none());
+        let pair = |Setting { key, value, source, help }| {
+            let about = match source {
+                Some(source) => [span(value, ACCENT), span(format!(" ({source})"), DIM)],
+                None if value.is_empty() => [span("", PLAIN), span(help, DIM)],
+                None => [span(value, PLAIN), span(format!("  {help}"), DIM)],
+            };
+            (key, about.into())
         };
         let advice =
             language.pick("/config KEY VALUE changes one.", "/config KEY VALUE 可修改设置。");

@@ -17,6 +17,8 @@ use crate::{
     text::{self, DIM, Row, figures, headline},
 };
 
+const RECALLED_SESSIONS: usize = 5;
+
 /// An open session, with its agent at work in a task of its own.
 pub struct Live {
     pub link: Link,
@@ -124,7 +126,7 @@ impl Chat<'_> {
 
     /// `/resume`
     pub(super) async fn resume(&self, prefix: &str) -> Result<()> {
-        let (language, mut sessions) = (self.language(), self.backend.sessions()?);
+        let (language, mut sessions) = (self.language(), self.backend.sessions()?.1);
         let current = self.opened().map(|live| live.link.session.id.clone());
         let is_named = |id: &str| {
             id.starts_with(prefix) || id.trim_start_matches(SessionId::PREFIX).starts_with(prefix)
@@ -170,6 +172,17 @@ impl Chat<'_> {
             self.renew(true).await?;
         }
         self.during(self.starting(), self.open(Some(session))).await.map(drop)
+    }
+
+    /// Gives the editor the prompts of the last few sessions.
+    pub(super) fn recall_prompts(&self) -> Result<()> {
+        let (store, sessions) = self.backend.sessions()?;
+        let mut prompts = Vec::new();
+        for session in sessions.iter().take(RECALLED_SESSIONS).rev() {
+            prompts.extend(store.turns(&session.id)?.into_iter().map(|turn| turn.prompt));
+        }
+        self.front.show(Update::History(prompts));
+        Ok(())
     }
 
     /// `/export`

@@ -5,14 +5,21 @@ use sandbar_agent::{Event, Request, Rewound};
 use sandbar_core::{ErrorKind, Result};
 
 use super::{Chat, interrupted};
+use crate::front::Update;
 
 impl Chat<'_> {
     /// A message that cannot be sent goes back to the editor.
     pub(super) async fn prompt(&self, text: String) -> Result<()> {
         let send = async {
-            if self.opened().is_none() {
+            if self.status.borrow().model.is_empty() {
                 self.set_up_model().await?;
             }
+            self.held.replace(Some(text.clone()));
+            self.show_queue();
+            let started = self.live().await;
+            self.held.take();
+            self.show_queue();
+            started?;
             self.request(Request::Prompt { text: text.clone() }).await
         };
         send.await.map(drop).inspect_err(|_| self.hand_back(Some(text.clone())))
@@ -35,6 +42,7 @@ impl Chat<'_> {
                     () = stop.cancelled(), if !is_stopped => {
                         is_stopped = true;
                         questions.clear();
+                        self.front.show(Update::Doing(Some(self.language().pick("Stopping", "正在停止").into())));
                         drop(live.requests.send(Request::Interrupt));
                         continue;
                     }

@@ -74,10 +74,11 @@ impl Plain {
     pub(super) async fn pick_step(
         &self,
         timeline: &Steps,
+        from: usize,
         history: &dyn History,
     ) -> Option<(usize, Act)> {
         let (_turn, language) = (self.turn.lock().await, self.printer.lock().language);
-        let mut first = 0;
+        let mut first = from - from % LISTED;
         let at = loop {
             let listed =
                 timeline.all.iter().enumerate().skip(first).take(LISTED).map(|(at, step)| {
@@ -97,7 +98,7 @@ impl Plain {
             match line.parse::<usize>() {
                 Ok(number) if (1..=timeline.all.len()).contains(&number) => break number - 1,
                 _ if line == "m" && first + LISTED < timeline.all.len() => first += LISTED,
-                _ if timeline.has_more => return Some((0, Act::More)),
+                _ if line == "m" && timeline.has_more => return Some((first + LISTED, Act::More)),
                 _ => {}
             }
         };
@@ -111,7 +112,7 @@ impl Plain {
 
     /// Prints rows, and reads the line that answers them. There is none after Ctrl-C.
     async fn read(&self, rows: &[Row], preset: Option<usize>, is_sudden: bool) -> Option<String> {
-        self.printer.lock().print(rows);
+        self.printer.lock().print_apart(rows);
         loop {
             if is_sudden {
                 // Half a message must not become the start of an answer.

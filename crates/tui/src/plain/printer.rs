@@ -20,6 +20,7 @@ const RECALLED: usize = 3;
 pub struct Printer {
     pub language: Language,
     pub is_busy: bool,
+    is_mid_line: bool,
     /// Whether the reply has printed text, and the white space that is held back after it.
     reply: Option<String>,
     /// The call that is running, and whether it has printed output.
@@ -48,7 +49,11 @@ impl Printer {
                 self.print(&[vec![title], Row::each(&text, PLAIN)].concat());
             }
             Update::Ready => self.write(&format!("\n{}", painted(&[span("❯ ", ACCENT.bold())]))),
-            Update::Progress(_) | Update::Queue(_) | Update::Paths(..) | Update::Browsed => {}
+            Update::Progress(_)
+            | Update::History(_)
+            | Update::Queue(_)
+            | Update::Paths(..)
+            | Update::Browsed => {}
         }
     }
 
@@ -57,12 +62,12 @@ impl Printer {
         match event {
             Event::Text { text } => self.stream(&text),
             Event::Reply { text, .. } if self.reply.is_none() => {
-                self.print(&markdown::rows(&text, width()))
+                self.print_apart(&markdown::rows(&text, width()))
             }
             Event::Reply { .. } => self.print(&[]),
             Event::ToolCall { name, arguments, .. } => {
                 let call = Call::new(&name, &arguments);
-                self.print(&call.heading(Fold::Unfolded, language));
+                self.print_apart(&call.heading(Fold::Unfolded, language));
                 self.call = Some((call, false));
             }
             Event::Output { text, .. } => {
@@ -79,10 +84,7 @@ impl Printer {
                 self.print(&[output, call.effects(Fold::Brief, language)].concat());
             }
             _ => {
-                let rows = transcript::remark(&event, false, language);
-                if !rows.is_empty() {
-                    self.print(&rows);
-                }
+                self.print_apart(&transcript::remark(&event, false, language));
             }
         }
     }
@@ -93,8 +95,23 @@ impl Printer {
             .as_ref()
             .map_or_else(|| more.trim_start().into(), |held| format!("{held}{more}"));
         if !text.is_empty() {
-            self.reply = Some(text.split_off(text.trim_end().len()));
+            if self.reply.replace(text.split_off(text.trim_end().len())).is_none() {
+                self.write("\n");
+            }
             self.write(&lines(text.replace("\r\n", "\n")));
+        }
+    }
+
+    /// Prints rows, if there are any, under a blank line.
+    pub fn print_apart(&mut self, rows: &[Row]) {
+        if !rows.is_empty() {
+            self.print(&[&[Row::default()], rows].concat());
+        }
+    }
+
+    pub fn end_line(&mut self) {
+        if self.is_mid_line {
+            self.write("\n");
         }
     }
 
@@ -109,6 +126,7 @@ impl Printer {
     /// Its styles are dropped where they would not show.
     pub fn write(&mut self, text: &str) {
         let mut stdout = anstream::stdout();
+        self.is_mid_line = text.chars().next_back().map_or(self.is_mid_line, |last| last != '\n');
         // A terminal that has gone ends the chat by its input.
         drop(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()));
     }

@@ -62,8 +62,9 @@ impl Conversation {
                 _ => self.push(Item::Thought(text)),
             },
             Event::Text { text } => self.stream(&text),
+            // What streamed stays if it is right, and with it the place that the user has scrolled to.
+            Event::Reply { text, .. } if self.streamed() == text => self.reply = None,
             Event::Reply { text, .. } => {
-                // Shown whole, its parts can refer to each other's links.
                 self.void_reply();
                 self.push(Item::Text(text));
             }
@@ -141,6 +142,11 @@ impl Conversation {
             let rest = text.split_off(start);
             self.push(Item::Text(rest));
         }
+    }
+
+    fn streamed(&self) -> String {
+        let since = &self.items[self.reply.unwrap_or(self.items.len())..];
+        since.iter().map(|slot| if let Item::Text(text) = &slot.item { text } else { "" }).collect()
     }
 
     fn void_reply(&mut self) {

@@ -181,7 +181,7 @@ impl Dialog {
         let back = if self.is_sudden() {
             language.pick("stop", "停止")
         } else {
-            language.pick("back", "返回")
+            language.pick("cancel", "取消")
         };
         let keys = [
             ("↑↓", language.pick("choose", "选择")),

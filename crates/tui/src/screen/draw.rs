@@ -74,10 +74,12 @@ impl Screen {
             return timeline.footer(width, activity);
         }
 
+        // A line that is taken up at once should not flash by in the queue.
+        let queue = if activity.is_some() { &self.queue[..] } else { &[] };
         panel.lines.extend(activity);
         let queued = |text: &str| clip(&[span("  ↳ ", ACCENT), span(headline(text), DIM)], width);
-        panel.lines.extend(self.queue.iter().take(QUEUE_LINES).map(|text| queued(text)));
-        let rest = self.queue.len().saturating_sub(QUEUE_LINES);
+        panel.lines.extend(queue.iter().take(QUEUE_LINES).map(|text| queued(text)));
+        let rest = queue.len().saturating_sub(QUEUE_LINES);
         panel.lines.extend(
             (rest > 0).then(|| queued(&say!(language, "and {rest} more", "另有 {rest} 条"))),
         );
@@ -144,12 +146,15 @@ impl Screen {
         }));
         spent.extend(status.usage.cost.map(|cost| span(format!(" · {cost}"), DIM)));
 
+        let name = if status.model.is_empty() {
+            language.pick("no model", "未选模型")
+        } else {
+            &status.model
+        };
         // A long name gives way, and not what the sandbox may do.
         let others: usize = facts.iter().chain(&spent).map(Span::width).sum();
-        let model = clip(
-            &[span(format!("  {}", status.model), DIM)],
-            width.saturating_sub(others + 1).max(10),
-        );
+        let model =
+            clip(&[span(format!("  {name}"), DIM)], width.saturating_sub(others + 1).max(10));
         spread(&[model.spans, facts].concat(), &spent, width)
     }
 }

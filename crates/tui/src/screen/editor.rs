@@ -1,5 +1,7 @@
 //! The box that the user types in: several lines, history and paste.
 
+use std::collections::HashSet;
+
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::{
     buffer::{Buffer, CellWidth},
@@ -87,6 +89,14 @@ impl Editor {
         if !text.trim().is_empty() && self.history.last().is_none_or(|last| last != text) {
             self.history.push(text.to_owned());
         }
+    }
+
+    pub fn remember_earlier(&mut self, mut texts: Vec<String>) {
+        let known: HashSet<_> = self.history.iter().collect();
+        texts.retain(|text| !known.contains(text));
+        texts.dedup();
+        self.recalled.iter_mut().for_each(|(at, _)| *at += texts.len());
+        self.history.splice(..0, texts);
     }
 
     pub fn paste(&mut self, text: &str) {

@@ -46,14 +46,12 @@ impl Screen {
             );
             let is_prose =
                 key.code.as_char().is_some_and(|it| !it.is_ascii_digit()) && !dialog.takes_text();
-            if moves && !is_answering {
-                dialog.is_reached = true;
+            if moves && !is_answering && now >= dialog.ready_at {
                 // The first press only turns to it.
-                if now >= dialog.ready_at {
-                    return None;
-                }
+                dialog.is_reached = true;
+                return None;
             }
-            if moves || (is_answering && !(is_prose && dialog.is_sudden())) {
+            if is_answering && !(is_prose && dialog.is_sudden()) {
                 let reply = dialog.press(key)?;
                 self.pop_dialog(now)?.answer(reply);
                 return None;

@@ -198,7 +198,7 @@ impl Timeline {
         if is_heading {
             let heading =
                 step.prompt().map(|(_, text)| span(format!("“{}”", headline(text)), DIM.italic()));
-            return clip(&[Span::raw(" "), heading.unwrap_or_default()], width);
+            return clip(&[Span::raw("  "), heading.unwrap_or_default()], width);
         }
         let (pointer, style) =
             if line == self.highlight.at { ("❯ ", ACCENT.bold()) } else { ("  ", PLAIN) };

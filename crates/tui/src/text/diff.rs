@@ -61,6 +61,7 @@ pub async fn load(history: &dyn History, range: DiffRange, language: Language) -
     let query = DiffQuery { range, paths: Vec::new(), all: false, stat: false };
     let (mut files, mut shown) = (history.diff(&query).await?, Vec::new());
     let mut unlisted = entry.as_ref().map(|entry| entry.files.clone()).unwrap_or_default();
+    let mut rest = entry.as_ref().map_or(0, |entry| changes::total(entry.changes));
     while let Some(diff) = files.try_next().await? {
         if shown.len() > MAX_ROWS {
             let more = language.pick(
@@ -70,6 +71,7 @@ pub async fn load(history: &dyn History, range: DiffRange, language: Language) -
             shown.push(Row::styled(more, DIM));
             return Ok(shown);
         }
+        rest = rest.saturating_sub(1);
         unlisted.retain(|change| change.path != diff.change.path);
         shown.extend(file(&diff, language));
         shown.push(Row::default());
@@ -79,6 +81,7 @@ pub async fn load(history: &dyn History, range: DiffRange, language: Language) -
         let ignored = span(language.pick("  ignored by git", "  被 git 忽略"), DIM);
         Row::new([changes::name(change, BOLD), vec![ignored]].concat())
     }));
+    shown.extend(changes::list(&[], rest.saturating_sub(unlisted.len() as u64), 0, language));
     shown.extend(entry.is_some_and(|entry| entry.git).then(|| changes::git(language)));
     if shown.is_empty() {
         shown.push(Row::styled(language.pick("No file changed.", "没有文件改动。"), DIM));

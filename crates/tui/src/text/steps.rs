@@ -8,10 +8,23 @@ use crate::{Language, front::Step, language::say};
 
 /// What made an entry, in a few words.
 pub fn title(entry: &Entry, language: Language) -> String {
-    let label = headline(&entry.label);
+    // The label of a way back opens with its target's id, which takes the room of what that did.
+    let is_id = |word: &str| {
+        word.len() == entry.id.as_str().len() && word.bytes().all(|it| it.is_ascii_hexdigit())
+    };
+    let label = headline(match entry.label.split_once(' ') {
+        Some((id, rest)) if entry.kind != EntryKind::Action && is_id(id) => rest,
+        _ => &entry.label,
+    });
     match entry.kind {
         EntryKind::Action => label,
-        EntryKind::Outside => say!(language, "changes made outside", "沙箱之外的改动"),
+        EntryKind::Outside => match (language, &*label) {
+            (_, "" | "changes made outside Sandbar") => {
+                say!(language, "changes made outside", "沙箱之外的改动")
+            }
+            (Language::Chinese, "first checkpoint") => "第一个检查点".into(),
+            _ => label,
+        },
         EntryKind::Manual => say!(language, "checkpoint {label}", "检查点 {label}"),
         EntryKind::Restore => say!(language, "restore {label}", "恢复 {label}"),
         EntryKind::Undo => say!(language, "undo {label}", "撤销 {label}"),

@@ -14,7 +14,7 @@ use crate::{
 /// The most lines of output that are kept, and the most bytes of each.
 const KEPT: (usize, usize) = (1000, 1000);
 /// How many lines a folded call shows: of output, of a failure's output, of a diff, of files.
-const FOLDED: [usize; 4] = [4, 10, 16, 5];
+const FOLDED: [usize; 4] = [4, 8, 16, 5];
 
 /// How much of a call is shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -120,10 +120,14 @@ impl Call {
             "shell" | "job" | "ask_user" => FOLDED[0],
             _ => return Vec::new(),
         };
-        let skipped = self.output.len().saturating_sub(most);
-        let earlier =
-            (skipped + self.dropped > 0).then(|| left_out(skipped + self.dropped, fold, language));
-        let lines = self.output.iter().skip(skipped).map(|line| match fold == Fold::Unfolded {
+        // A few lines are too few to spend on blank ones.
+        let is_shown =
+            |(_, line): &(usize, &String)| fold == Fold::Unfolded || !line.trim().is_empty();
+        let mut all = self.output.iter().enumerate().filter(is_shown);
+        let last: Vec<_> = all.by_ref().rev().take(most).collect();
+        let skipped = self.dropped + all.next().and(last.last()).map_or(0, |(at, _)| *at);
+        let earlier = (skipped > 0).then(|| left_out(skipped, fold, language));
+        let lines = last.into_iter().rev().map(|(_, line)| match fold == Fold::Unfolded {
             _ if is_error => Row::styled(line, BAD),
             true => Row::styled(line, PLAIN),
             false => Row::styled(line, DIM).clipped(),
