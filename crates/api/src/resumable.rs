@@ -20,7 +20,7 @@ use tokio::{
         DuplexStream, ReadHalf, WriteHalf,
     },
     sync::Notify,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use crate::link::Stream;
@@ -128,6 +128,7 @@ impl Sending {
                 to.write_all(frame).await?;
             }
         }
+        let mut last_sent = Instant::now();
         loop {
             to.flush().await?;
             let counted = state.counted.load(Relaxed);
@@ -144,7 +145,7 @@ impl Sending {
                     ..COUNT_EVERY => continue,
                     _ => &[],
                 },
-                () = sleep(state.patience() / 3) => &[],
+                () = sleep_until(last_sent + state.patience() / 3) => &[],
             };
             let length = bytes.len();
             told = state.received.load(Relaxed);
@@ -156,6 +157,7 @@ impl Sending {
                 self.kept.push_back((self.sent, frame.clone()));
             }
             to.write_all(&frame).await?;
+            last_sent = Instant::now();
         }
         state.is_closed.store(true, Relaxed);
         to.write_all(&frame(self.sent, told, CLOSE, &[])).await?;
@@ -255,6 +257,23 @@ mod tests {
                 assert!(here.0 == sent && there.0 == sent);
             }
         }
+    }
+
+    #[tokio::test]
+    async fn a_side_that_only_listens_still_shows_that_it_is_alive() {
+        let ((mut stream, _near), (ours, theirs)) =
+            (Resumable::new(LEASE / 30), tokio::io::duplex(99));
+        let ((mut from, mut to), mut first_two) = (tokio::io::split(theirs), [0; 2 * HEAD]);
+        let talk = async {
+            while to.write_all(&frame(0, 0, 0, &[])).await.is_ok() {
+                sleep(Duration::from_millis(10)).await;
+            }
+        };
+        let is_heard = tokio::select! {
+            _ = async { tokio::join!(stream.carry(ours), talk) } => false,
+            read = timeout(LEASE / 10, from.read_exact(&mut first_two)) => matches!(read, Ok(Ok(_))),
+        };
+        assert!(is_heard);
     }
 
     #[tokio::test]

@@ -9,7 +9,7 @@ use serde_bytes::ByteBuf;
 
 use super::{
     Host, checks,
-    messages::{Batch, Outbox, Part, Pieces, Wanted},
+    messages::{Batch, Outbox, Part, Pieces, Wanted, in_turns},
 };
 use crate::{Reply, frames};
 
@@ -30,7 +30,7 @@ pub async fn send(State(host): State<Host>, wanted: Body) -> Reply<Body> {
         });
         outbox.end(sent.and_then(|()| batch.flush()));
     });
-    Ok(frames::to_body(parts))
+    Ok(frames::to_body(in_turns(parts)))
 }
 
 /// Hands on a file's bytes, if they are needed, and returns the last part of its answer.

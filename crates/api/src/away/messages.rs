@@ -2,7 +2,7 @@
 
 use bytes::{Buf, Bytes};
 use futures::{
-    StreamExt,
+    FutureExt, StreamExt,
     stream::{self, BoxStream},
 };
 use sandbar_core::{Applied, Context, Edit, ErrorKind, Item, Result, ScanRequest, TreePath};
@@ -173,6 +173,12 @@ impl<T: Send + 'static> Outbox<T> {
             drop(self.0.blocking_send(Err(error)));
         }
     }
+}
+
+/// Lets other tasks run before each message. What compresses well fills no window, so a long run of
+/// it would keep the link from showing that it is alive.
+pub fn in_turns<T: Send + 'static>(messages: BoxStream<'static, T>) -> BoxStream<'static, T> {
+    messages.then(|message| tokio::task::yield_now().map(|()| message)).boxed()
 }
 
 /// Gathers small things into messages of about [`PIECE`].

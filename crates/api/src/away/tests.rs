@@ -41,7 +41,7 @@ async fn serving(top: &Path) -> Router {
 }
 
 fn saying<T: Framed>(route: &str, say: fn() -> T) -> Router {
-    let endless = async move || frames::to_body(stream::repeat_with(say).map(Ok).boxed());
+    let endless = async move || frames::to_body(in_turns(stream::repeat_with(say).map(Ok).boxed()));
     Router::new().route(route, post(endless))
 }
 

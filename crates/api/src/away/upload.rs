@@ -8,7 +8,7 @@ use sandbar_core::{Applied, Content, Edit, Item, Notice, Reporter, Result};
 use super::{
     Near,
     checks::{self, Allowance, broken},
-    messages::{Batch, EDITS, Outbox, Outcome, PIECE, Pieces, Upload, joined, weight},
+    messages::{Batch, EDITS, Outbox, Outcome, PIECE, Pieces, Upload, in_turns, joined, weight},
 };
 use crate::wire::lost;
 
@@ -24,7 +24,8 @@ pub(super) fn apply(
 ) -> Result<Applied> {
     let ((outbox, messages), client) = (Outbox::new(), near.client.clone());
     near.reports.begin_action();
-    let exchange = near.runtime.spawn(async move { client.exchange(EDITS, messages).await });
+    let exchange =
+        near.runtime.spawn(async move { client.exchange(EDITS, in_turns(messages)).await });
     let last = Upload::Apply { scratch: scratch.into(), serial };
     let sent = send(edits, content, last, &outbox, &near.terms.reporter);
     let is_cut_off = outbox.close();
