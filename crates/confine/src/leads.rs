@@ -10,6 +10,7 @@ use std::{
     io::Read,
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
+    sync::Mutex,
     time::Duration,
 };
 
@@ -19,6 +20,9 @@ use crate::{
 };
 
 const REMEMBERED: &str = "programs";
+
+/// What this process last put in such a file. Each of a server's sandboxes starts with no cache.
+static LAST: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 
 /// A directory that changed this recently could change again without its time moving.
 const SETTLED: Duration = Duration::from_secs(1);
@@ -35,7 +39,9 @@ pub(crate) fn out_of(draft: &Draft, directories: &[PathBuf]) -> Vec<PathBuf> {
     key.push(0);
 
     let file = draft.launch.cache_dir.join(REMEMBERED);
-    if let Some(list) = fs::read(&file).unwrap_or_default().strip_prefix(key.as_slice()) {
+    let last = LAST.lock().ok().filter(|last| last.starts_with(&key)).map(|last| last.clone());
+    let known = last.unwrap_or_else(|| fs::read(&file).unwrap_or_default());
+    if let Some(list) = known.strip_prefix(key.as_slice()) {
         let paths = list.split(|byte| *byte == 0).filter(|path| !path.is_empty());
         return paths.map(|path| OsStr::from_bytes(path).into()).collect();
     }
@@ -45,7 +51,8 @@ pub(crate) fn out_of(draft: &Draft, directories: &[PathBuf]) -> Vec<PathBuf> {
         programs.iter().for_each(|path| key.extend(path.as_os_str().as_bytes().iter().chain(&[0])));
         // Failing to remember costs only time.
         let new = draft.state_dir.join(REMEMBERED);
-        let _ = fs::write(&new, key).and_then(|()| fs::rename(new, file));
+        let _ = fs::write(&new, &key).and_then(|()| fs::rename(new, file));
+        let _ = LAST.lock().map(|mut last| *last = key);
     }
     programs
 }

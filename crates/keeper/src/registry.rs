@@ -199,7 +199,9 @@ impl Claim {
 
     pub(crate) fn save(&self, record: &Record) -> Result<()> {
         let json = serde_json::to_vec_pretty(record).context(|| "cannot write a record")?;
-        replace(&self.directory.join("sandbox.json"), &json, record.upkeep.kept)
+        // Any other is swept away after a crash.
+        let lasts = record.upkeep.kept && record.last_used.is_some();
+        replace(&self.directory.join("sandbox.json"), &json, lasts)
     }
 
     /// The record goes last, so that a removal that fails can be tried again.

@@ -1,7 +1,8 @@
 //! Puts a sandbox's parts together: its timeline, its driver's instance, and its network.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use sandbar_core::{Action, ErrorKind, Files, Instance, Network, Notice, Reporter, Result};
 use tokio::time::timeout;
@@ -45,7 +46,11 @@ impl Start<'_> {
 
     async fn parts(&self, record: &mut Record, commands: Arc<Commands>) -> Result<Parts> {
         let workspace = (!record.is_copy()).then(|| Mounted::at(&record.workspace.root));
-        let (instance, recording) = if record.is_copy() {
+        let is_blank =
+            record.spec.empty && record.spec.fork_of.is_none() && record.last_used.is_none();
+        let (instance, recording) = if is_blank && record.place == Place::Copy {
+            self.launch_blank(record).await?
+        } else if record.is_copy() {
             self.launch_copy(record).await?
         } else if record.spec.checkpoints {
             let (instance, recording) = self.launch_and_capture(record).await?;
@@ -83,6 +88,29 @@ impl Start<'_> {
     ) -> Result<Box<dyn Instance>> {
         let files = Files::Here(record.workspace.clone());
         self.site.launch(record, self.claim, files, read_only, self.reporter).await
+    }
+
+    /// An empty directory needs no filling, so it is mounted while its timeline waits for the disk.
+    async fn launch_blank(
+        &self,
+        record: &mut Record,
+    ) -> Result<(Box<dyn Instance>, Option<Arc<Recording>>)> {
+        let Self { site, claim, reporter, .. } = *self;
+        let (files, as_it_is) = (copy::directories(record, claim.directory()), record.clone());
+        make_private(&files.root)?;
+        // As its first entry has it. The directories above keep it private.
+        fs::set_permissions(&files.root, PermissionsExt::from_mode(0o755))?;
+        let tree = workspace::tree_of(record, &files, claim.directory());
+        let recording = OptionFuture::from(record.spec.checkpoints.then_some(async {
+            let timeline = copy::prepare(site, &as_it_is, reporter.clone()).await?;
+            Recording::of_copy(timeline, tree, &as_it_is).await
+        }));
+        let launch = site.launch(record, claim, Files::Here(files), Vec::new(), reporter);
+        let (recording, instance) = tokio::join!(biased; recording, launch);
+        match recording.transpose() {
+            Ok(recording) => Ok((instance?, recording)),
+            Err(error) => instance?.stop().await.and(Err(error)),
+        }
     }
 
     /// A copy on this machine is filled before it is mounted. One with the driver, afterwards.

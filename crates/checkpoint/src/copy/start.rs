@@ -29,7 +29,8 @@ impl Timeline {
             Some(source) => source.timeline.with(|from| copy.start_from(from, source, packing)),
             None => {
                 let (base, withheld) = (Directory::empty(Mode::DIRECTORY), Directory::NOTHING);
-                copy.begin_copy(Origin { workspace: None, base, withheld }, base, "empty")
+                let origin = Origin { workspace: None, base, withheld };
+                copy.archive.begin_with(first_records(origin, base, "empty"))
             }
         })
     }
@@ -77,7 +78,11 @@ impl Recorder {
             *it = Advance { copy: copy.clone(), from: from?, to: to? };
         }
         let (base, state) = (fitting.fit(origin.base)?, fitting.fit(state)?);
-        self.begin_copy(Origin { base, withheld: fitting.withheld, ..origin }, state, &label)?;
+        for record in
+            first_records(Origin { base, withheld: fitting.withheld, ..origin }, state, &label)
+        {
+            self.archive.append(record)?;
+        }
         if !moves.is_empty() {
             self.archive.in_workspace(|fork, workspace| {
                 workspace.borrow_from(&fork.objects)?;
@@ -87,13 +92,12 @@ impl Recorder {
         }
         Ok(())
     }
+}
 
-    fn begin_copy(&mut self, origin: Origin, state: Directory, label: &str) -> Result<()> {
-        self.archive.append(Record::Origin(origin.into()))?;
-        // Counting the files would take a walk through all of them, and they are no change.
-        let entry = Stored::new(EntryKind::Outside, label.into(), None, state);
-        self.archive.append(Record::Entry(Stored { number: 1, ..entry }.into()))
-    }
+fn first_records(origin: Origin, state: Directory, label: &str) -> [Record; 2] {
+    // Counting the files would take a walk through all of them, and they are no change.
+    let entry = Stored::new(EntryKind::Outside, label.into(), None, state);
+    [Record::Origin(origin.into()), Record::Entry(Stored { number: 1, ..entry }.into())]
 }
 
 impl Archive {

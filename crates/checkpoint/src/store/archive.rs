@@ -95,7 +95,7 @@ impl Archive {
             Some(lock) => lock,
             none => match disk.lock_file(&path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                    return disk.make_directory(&self.directory).map(|()| false);
+                    return disk.make_passing_directory(&self.directory).map(|()| false);
                 }
                 lock => none.insert(lock?),
             },
@@ -247,9 +247,16 @@ impl Archive {
         if self.journal.exists() {
             return Ok(());
         }
+        self.begin_with([])
+    }
+
+    /// Makes a new timeline durable, with records that need no objects, for no more syncs.
+    pub fn begin_with(&mut self, records: impl IntoIterator<Item = Record>) -> Result<()> {
+        let mut ledger = Ledger::default();
+        records.into_iter().for_each(|record| ledger.apply(record));
         let timelines = self.store.path("timelines");
         self.store.disk().sync_directory(&timelines).context(|| "cannot start a timeline")?;
-        self.journal.restart(Ledger::default(), &mut self.objects.loose)
+        self.journal.restart(ledger, &mut self.objects.loose)
     }
 
     fn sync_packs(&mut self) -> Result<()> {

@@ -14,8 +14,13 @@ pub struct Disk(pub Tripwire);
 impl Disk {
     /// Makes a private directory, and those above it, durably.
     pub fn make_directory(&self, path: &Path) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        self.make_passing_directory(path)?;
         self.sync_parent(path)
+    }
+
+    /// The same, but a power cut may take it until its parent is synced.
+    pub fn make_passing_directory(&self, path: &Path) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)
     }
 
     /// Opens a file that is there to be locked, and makes it if need be.
