@@ -65,6 +65,7 @@ fn an_archive_carries_a_directory_between_sandboxes(world: &World) {
         assert_eq!(other.sh(&format!("cd {place}; cat a b/c")), "12");
     }
     put("src", "a b").fails(400, "usage", "tar -C");
+    put("src", "-z .").fails(400, "usage", "decompress");
 }
 
 fn an_upload_past_the_limit_is_refused(world: &World) {

@@ -101,8 +101,7 @@ fn a_clean_stop_records_what_running_commands_changed(world: &World) {
 }
 
 fn a_fork_starts_from_its_parent_and_outlives_it(world: &World) {
-    let server = Server::start(world, "");
-    let api = Api::new(&server);
+    let (_server, api) = serve(world, "--offer-driver memory");
     let parent = api.create(json!({ "env": { "A": "inherited" } }));
     let early = parent.exec(json!({ "command": "echo one > a" }))["checkpoint"].take();
     parent.sh("echo two > a");
@@ -195,8 +194,7 @@ fn many_clients_at_once_get_no_errors_and_no_more_than_the_limit(world: &World) 
 }
 
 fn a_memory_sandbox_survives_a_killed_server_and_holds_up_no_other(world: &World) {
-    let mut server = Server::start(world, "--spares 0 --max-pids 100");
-    let api = Api::new(&server);
+    let (mut server, api) = serve(world, "--offer-driver memory --spares 0 --max-pids 100");
     let sandbox = api.create(json!({ "driver": "memory" }));
     sandbox.sh("echo kept > a");
     // Its shell runs in the server's own process.

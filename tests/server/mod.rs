@@ -4,6 +4,7 @@ mod client;
 mod commands;
 mod door;
 mod examples;
+mod failures;
 mod files;
 mod lifecycle;
 mod policy;
@@ -17,6 +18,7 @@ pub fn cases() -> Vec<Case> {
         door::cases(),
         commands::cases(),
         files::cases(),
+        failures::cases(),
         lifecycle::cases(),
         policy::cases(),
         versions::cases(),

@@ -34,7 +34,8 @@ fn by_default_a_client_can_ask_for_nothing_of_the_host(world: &World) {
     let api = Api::new(&server);
     for (body, flag) in [
         (json!({ "workspace": world.project }), "--offer-path"),
-        (json!({ "driver": "remote" }), "local, docker, memory"),
+        (json!({ "driver": "remote" }), "it offers: local, docker;"),
+        (json!({ "driver": "memory" }), "--offer-driver"),
         (json!({ "driver": "docker", "image": "debian" }), "--offer-image"),
         (json!({ "network": "all" }), "--offer-network"),
         (json!({ "allow_hosts": ["example.invalid"] }), "--offer-host"),

@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt};
-use sandbar_core::{ByteStream, Context, ErrorKind, OsText, Result};
+use sandbar_core::{ByteStream, Context, Error, ErrorKind, OsText, Result};
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use crate::tunnel::stream_of;
@@ -135,7 +135,7 @@ fn unpack_from(
     let mut archive = tar::Archive::new(Rationed { reader, allowed: &allowed });
     let (mut top, mut only_name, mut bytes) = (None::<PathBuf>, None, 0_u64);
     for (count, entry) in archive.entries()?.enumerate() {
-        let mut entry = entry?;
+        let mut entry = entry.map_err(malformed)?;
         bytes = bytes.saturating_add(entry.size());
         if bytes > MAX_BYTES || count >= MAX_ENTRIES {
             let limits = format!("{} GiB or {MAX_ENTRIES} files", MAX_BYTES >> 30);
@@ -179,6 +179,14 @@ fn unpack_from(
     // An error at the sender's end arrives after the archive's own end.
     io::copy(&mut archive.into_inner(), &mut io::sink())?;
     top.ok_or_else(|| ErrorKind::Usage.error("the archive is empty").into())
+}
+
+/// An error that the archive's stream did not bring is the archive library's word on a header.
+fn malformed(cause: io::Error) -> Error {
+    cause.downcast().unwrap_or_else(|_| {
+        let error = ErrorKind::Usage.error("this is not a whole tar archive");
+        error.hint("if it is compressed, decompress it first")
+    })
 }
 
 /// Reads no more than is allowed, since the archive library holds a header whole, however long.

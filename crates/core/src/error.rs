@@ -30,6 +30,10 @@ pub enum ErrorKind {
     Sandbox,
     /// Stored data is missing or damaged.
     Corrupt,
+    /// A checkpoint could not be stored.
+    Store,
+    /// A disk or a quota has no room.
+    Full,
     /// The model could not be reached, or refused the request.
     Model,
     /// It took longer than allowed.
@@ -83,6 +87,7 @@ impl From<io::Error> for Error {
                 io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
                     ErrorKind::Denied
                 }
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => ErrorKind::Full,
                 _ => ErrorKind::Io,
             };
             kind.error(error)

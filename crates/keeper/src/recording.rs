@@ -11,8 +11,8 @@ use std::{
 use parking_lot::Mutex;
 use sandbar_checkpoint::{OpenAction, Outcome, Tenancy, Timeline};
 use sandbar_core::{
-    Action, ActionId, Context, Ending, ErrorKind, Reporter, Result, SandboxId, Tree, TreePath,
-    Workspace,
+    Action, ActionId, Context, Ending, Error, ErrorKind, Reporter, Result, SandboxId, Tree,
+    TreePath, Workspace,
 };
 use tokio::sync::OnceCell;
 
@@ -143,7 +143,7 @@ impl Recording {
     }
 
     fn open(&self, action: &Action) -> Result<OpenAction> {
-        self.timeline.begin(action, &self.sandbox).context(|| NO_CHECKPOINT)
+        self.timeline.begin(action, &self.sandbox).map_err(of_the_store).context(|| NO_CHECKPOINT)
     }
 
     fn open_if_safe(&self, action: &Action, alone: bool) -> Result<OpenAction> {
@@ -208,6 +208,16 @@ impl Open {
         call: impl FnOnce(&Recording, &OpenAction) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let Some(open) = self.0.clone() else { return Ok(T::default()) };
-        blocking(move || call(&open.0, &open.1)).await
+        blocking(move || call(&open.0, &open.1)).await.map_err(of_the_store)
+    }
+}
+
+/// What the system refuses a checkpoint must not pass for what it refused the action.
+fn of_the_store(error: Error) -> Error {
+    match error.kind {
+        ErrorKind::Io | ErrorKind::Denied | ErrorKind::NotFound => {
+            error.with_kind(ErrorKind::Store)
+        }
+        _ => error,
     }
 }

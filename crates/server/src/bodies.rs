@@ -17,17 +17,19 @@ use serde_json::Value;
 use crate::problem::{Problem, Reply};
 
 const MAX_JSON: u64 = 16 << 20;
+/// Each takes many times its length once it is read.
+const MAX_ITEMS: usize = 100_000;
 /// How long a body may stall. An upload holds an action open meanwhile.
 const STALL: Duration = Duration::from_secs(60);
 
 /// A JSON object, whatever `Content-Type` says: `curl -d` names another. No body means `{}`.
-pub struct Object<T>(pub T);
+pub struct Object<T, const MAX_BYTES: u64 = MAX_JSON>(pub T);
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Object<T> {
+impl<T: DeserializeOwned, S: Sync, const MAX_BYTES: u64> FromRequest<S> for Object<T, MAX_BYTES> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Reply<Self> {
-        let mut pieces = limited(request.into_body(), MAX_JSON, Some(STALL))?;
+        let mut pieces = limited(request.into_body(), MAX_BYTES, Some(STALL))?;
         let mut whole = Vec::new();
         while let Some(piece) = pieces.try_next().await? {
             whole.extend_from_slice(&piece);
@@ -37,11 +39,29 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Object<T> {
             json @ [b'{', ..] => json,
             _ => return Err(ErrorKind::Usage.error("the body must be a JSON object").into()),
         };
+        if json.len() > MAX_ITEMS && items(json) > MAX_ITEMS {
+            let why = format!("the body has more than {MAX_ITEMS} items");
+            return Err(ErrorKind::Limit.error(why).into());
+        }
         let wrong = |why: String| ErrorKind::Usage.error(format!("the body is wrong: {why}"));
         let mut value = serde_json::from_slice(json).map_err(|why| wrong(why.to_string()))?;
         make_integers(&mut value);
         Ok(Self(serde_path_to_error::deserialize(value).map_err(|why| wrong(why.to_string()))?))
     }
+}
+
+/// How many fields and elements there are, counting one for an empty object or array.
+fn items(json: &[u8]) -> usize {
+    let (mut bytes, mut is_text, mut count) = (json.iter(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_text = !is_text,
+            b',' | b'[' | b'{' if !is_text => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 /// To JSON Schema `1e9` is an integer, and Python writes it as `1000000000.0`.

@@ -14,6 +14,7 @@ mod problem;
 mod routes;
 mod table;
 mod token;
+mod wording;
 
 use std::{
     sync::{Arc, OnceLock},

@@ -13,13 +13,15 @@ use sandbar::{
     Workspace, text,
 };
 
-/// The drivers that can be offered, and are unless the operator names some.
+/// The drivers that can be offered.
 const DRIVERS: [&str; 3] = ["local", "docker", "memory"];
+/// The memory driver's shell runs in this process, and a script can be made to end it.
+const DEFAULT_DRIVERS: [&str; 2] = ["local", "docker"];
 
 /// What clients may ask for. It is checked whenever a sandbox starts.
 #[derive(Clone, Debug)]
 pub struct Policy {
-    /// The drivers, of which the first is the default. With none: local, docker and memory.
+    /// The drivers, of which the first is the default. With none: local and docker.
     pub drivers: Vec<String>,
     /// The images. One that ends in `*` stands for all that begin so.
     pub images: Vec<String>,
@@ -50,7 +52,7 @@ impl Policy {
     /// The drivers that clients may name, with the default first.
     pub(crate) fn offered_drivers(&self) -> Vec<&str> {
         match self.drivers.is_empty() {
-            true => DRIVERS.into(),
+            true => DEFAULT_DRIVERS.into(),
             false => self.drivers.iter().map(String::as_str).collect(),
         }
     }
@@ -94,7 +96,9 @@ impl Policy {
         let drivers = self.offered_drivers();
         if let Some(driver) = driver.filter(|name| !drivers.contains(name)) {
             let error = not_offered(format!("the driver {driver:?}"), "--offer-driver");
-            return Err(error.hint(format!("it offers: {}", drivers.join(", "))));
+            let hint =
+                format!("it offers: {}; {}", drivers.join(", "), decided_by("--offer-driver"));
+            return Err(error.hint(hint));
         }
         Ok(())
     }
@@ -182,7 +186,11 @@ fn at_most<T: PartialOrd + ToString>(
 fn not_offered(what: impl ToString, flag: &str) -> Error {
     ErrorKind::Denied
         .error(format!("this server does not offer {}", text::one_line(what.to_string())))
-        .hint(format!("its operator decides that, with: sandbar serve {flag}"))
+        .hint(decided_by(flag))
+}
+
+fn decided_by(flag: &str) -> String {
+    format!("its operator decides that, with: sandbar serve {flag}")
 }
 
 #[cfg(test)]

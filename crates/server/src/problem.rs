@@ -9,6 +9,8 @@ use sandbar::{Error, ErrorKind, text};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use crate::wording;
+
 /// What a route returns.
 pub type Reply<T> = Result<T, Problem>;
 
@@ -26,7 +28,7 @@ pub struct Relayed;
 
 impl Problem {
     /// Every status that a problem can have, and what it means.
-    pub const STATUSES: [(StatusCode, &str); 10] = [
+    pub const STATUSES: [(StatusCode, &str); 11] = [
         (StatusCode::BAD_REQUEST, "The request is wrong, or the driver cannot do it"),
         (StatusCode::UNAUTHORIZED, "The token is missing or wrong"),
         (StatusCode::FORBIDDEN, "The server's policy or the sandbox's permissions forbid it"),
@@ -37,6 +39,7 @@ impl Problem {
         (StatusCode::TOO_MANY_REQUESTS, "There are as many sandboxes or commands as are allowed"),
         (StatusCode::INTERNAL_SERVER_ERROR, "The server or its store failed"),
         (StatusCode::SERVICE_UNAVAILABLE, "The sandbox cannot start, or stopped meanwhile"),
+        (StatusCode::INSUFFICIENT_STORAGE, "The disk is full"),
     ];
 
     pub fn new(status: StatusCode, error: Error) -> Self {
@@ -68,7 +71,8 @@ impl From<Error> for Problem {
             ErrorKind::Conflict | ErrorKind::NothingToDo => StatusCode::CONFLICT,
             ErrorKind::Limit => StatusCode::PAYLOAD_TOO_LARGE,
             ErrorKind::Sandbox | ErrorKind::Interrupted => StatusCode::SERVICE_UNAVAILABLE,
-            ErrorKind::Corrupt | ErrorKind::Model | ErrorKind::Io => {
+            ErrorKind::Full => StatusCode::INSUFFICIENT_STORAGE,
+            ErrorKind::Corrupt | ErrorKind::Store | ErrorKind::Model | ErrorKind::Io => {
                 StatusCode::INTERNAL_SERVER_ERROR
             }
         };
@@ -83,7 +87,8 @@ impl From<Problem> for sandbar_api::Failure {
 }
 
 impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
+    fn into_response(mut self) -> Response {
+        self.error = wording::error(self.error);
         let mut response = (self.status, Json(&self)).into_response();
         response.extensions_mut().insert(self.error);
         response
@@ -108,7 +113,11 @@ pub async fn make_uniform(response: Response, method: &Method, uri: &Uri) -> Res
         }
         StatusCode::PAYLOAD_TOO_LARGE => ErrorKind::Limit.error(said),
         _ if status.is_server_error() => ErrorKind::Io.error(said),
-        _ => ErrorKind::Usage.error(said),
+        _ => ErrorKind::Usage.error(said.replacen(
+            "Failed to deserialize query string",
+            "the query is wrong",
+            1,
+        )),
     };
     parts.headers.remove(header::CONTENT_TYPE);
     parts.headers.remove(header::CONTENT_LENGTH);

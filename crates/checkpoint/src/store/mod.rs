@@ -160,13 +160,12 @@ pub fn damaged(what: impl Display) -> Error {
 
 /// The error for a write to the store that failed.
 fn cannot_write(cause: io::Error) -> Error {
-    let is_full = matches!(cause.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
     let cause = Error::from(cause);
     let error = cause.kind.error(format!("cannot write to the checkpoint store: {cause}"));
-    if is_full {
+    if cause.kind == ErrorKind::Full {
         error.hint("free some room, run `sandbar checkpoint gc`, or name large paths in the `skip` setting")
     } else {
-        error
+        error.with_kind(ErrorKind::Store)
     }
 }
 

@@ -196,7 +196,8 @@ impl Recorder {
         entry.notes.extend(summary.newly_uncaptured.iter().map(|path| {
             format!("{path} is too large or cannot be read, so checkpoints do not hold it")
         }));
-        if entry.kind == EntryKind::Outside && entry.before.is_some() && !summary.significant {
+        let is_slight = !summary.significant && entry.displaced.is_none();
+        if entry.kind == EntryKind::Outside && entry.before.is_some() && is_slight {
             entry.label = "git's index or another worktree changed".into();
         }
         entry.number = self.archive.ledger().head().map_or(1, |head| head.number + 1);

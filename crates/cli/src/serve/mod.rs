@@ -49,7 +49,7 @@ pub struct ServeArgs {
 #[derive(Args)]
 #[command(next_help_heading = "What clients may ask for")]
 struct Offers {
-    /// A driver; the first is the default [default: local, docker, memory]
+    /// A driver; the first is the default. Offer memory only to clients that you trust [default: local, docker]
     #[arg(long, value_name = "NAME", env = "SANDBAR_OFFER_DRIVER", value_delimiter = ',')]
     offer_driver: Vec<String>,
     /// An image, or with a last * all that begin so [default: none]
@@ -96,7 +96,7 @@ struct Maxima {
     #[arg(long, value_name = "N", env = "SANDBAR_MAX_PIDS")]
     #[arg(value_parser = value_parser!(u32).range(1..))]
     max_pids: Option<u32>,
-    /// Stop a sandbox that lasts after this long with no process [default: 1800]
+    /// Stop a sandbox after this long with no process and no request [default: 1800]
     #[arg(long, value_name = "SECS", env = "SANDBAR_IDLE_TIMEOUT", value_parser = choice::seconds)]
     idle_timeout: Option<Duration>,
 }

@@ -47,9 +47,9 @@ impl Egress {
         let found: io::Result<Vec<SocketAddr>> = found.map(Iterator::collect);
         let closed = found.iter().flatten().find(|address| !self.rules.lock().admits(**address));
         if let Some(address) = closed {
-            return Err(self.refuse(format!(
-                "{host} is not allowed, since its address is this machine's own or link-local; to allow it, pass --allow-host {address}"
-            )));
+            let why = "its address is this machine's own or link-local";
+            let why = format!("{host} is not allowed, since {why}");
+            return Err(self.refuse_for_want_of(&address.to_string(), why));
         }
         match self.upstream_for(host, scheme).filter(|_| !is_literal_and_closed) {
             Some(upstream) => {

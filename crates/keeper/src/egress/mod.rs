@@ -40,6 +40,8 @@ pub struct Egress {
     guest: Arc<dyn Sandbox>,
     /// The variables that the user set, which the keeper leaves alone.
     chosen: Vec<OsText>,
+    /// Whether the sandbox was made on the command line, and not by a server's client.
+    has_flags: bool,
     rules: Mutex<Rules>,
     commands: Arc<Commands>,
     names: tokio::sync::Mutex<names::Given>,
@@ -59,6 +61,7 @@ impl Egress {
         let network = &spec.network;
         let egress = Arc::new(Self {
             chosen: spec.env.iter().map(|(name, _)| name.clone()).collect(),
+            has_flags: !spec.impersonal,
             guest: guest.clone(),
             rules: Mutex::new(Rules::new(network.all)),
             commands: commands.clone(),
@@ -120,7 +123,12 @@ impl Egress {
             return Ok(());
         }
         let flag = if host.address().is_some() { host.clone() } else { host.with_port(None) };
-        Err(self.refuse(format!("{host} is not allowed; to allow it, pass --allow-host {flag}")))
+        Err(self.refuse_for_want_of(&flag.to_string(), format!("{host} is not allowed")))
+    }
+
+    fn refuse_for_want_of(&self, rule: &str, why: String) -> Error {
+        let error = self.refuse(format!("{why}; to allow it, pass --allow-host {rule}"));
+        if self.has_flags { error } else { error.kind.error(why) }
     }
 
     fn refuse(&self, why: String) -> Error {

@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 use utoipa::ToSchema;
 
+use crate::wording;
+
 /// Proxies and clients give up on a response that is silent for long.
 const PING: Duration = Duration::from_secs(15);
 
@@ -73,7 +75,9 @@ pub fn respond(id: ActionId, offset: u64, output: OutputStream, format: Format) 
         let (mut output, mut encoder) = reading?;
         let events = match timeout(PING, output.next()).await {
             Ok(Some(Ok(piece))) => encoder.take(piece),
-            Ok(Some(Err(error))) => return Some((vec![Event::Error { error }], None)),
+            Ok(Some(Err(error))) => {
+                return Some((vec![Event::Error { error: wording::error(error) }], None));
+            }
             Ok(None) => return None,
             Err(_) => vec![Event::Ping],
         };
@@ -108,7 +112,7 @@ impl Encoder {
         let (mut events, last) = match piece {
             Output::Stdout(bytes) => return self.data(0, &bytes, false).into_iter().collect(),
             Output::Stderr(bytes) => return self.data(1, &bytes, false).into_iter().collect(),
-            Output::Note(message) => return vec![Event::Note { message }],
+            Output::Note(note) => return vec![Event::Note { message: wording::note(note) }],
             Output::HostWanted(_) => return Vec::new(),
             Output::Skipped(bytes) => {
                 let events = self.flush();

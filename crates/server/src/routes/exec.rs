@@ -8,7 +8,7 @@ use axum::{
     http::StatusCode,
     response::Response,
 };
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use sandbar::{
     Action, ActionId, CheckpointId, Command, Context, Control, Ending, ErrorKind, Output,
     OutputStream, Step, TerminalSize,
@@ -28,6 +28,7 @@ use crate::{
     bodies::Object,
     problem::{Problem, Reply},
     table::InUse,
+    wording,
 };
 
 /// A command, and how to run it.
@@ -129,7 +130,7 @@ pub async fn run_command(
         match piece {
             Output::Stdout(bytes) => printed[0].extend_from_slice(&bytes),
             Output::Stderr(bytes) => printed[1].extend_from_slice(&bytes),
-            Output::Note(note) => notes.push(note),
+            Output::Note(note) => notes.push(wording::note(note)),
             Output::Skipped(count) => notes.push(format!("{count} bytes are no longer kept")),
             Output::HostWanted(_) => {}
             Output::Exit(exit) => {
@@ -220,6 +221,8 @@ impl Exec {
             let first = self.stdin.unwrap_or_default().into();
             sandbox.stdins().open(sandbox.sandbox.clone(), &action.id, first, stays_open);
         }
+        let waiting = if detach { Vec::new() } else { sandbox.notes().take() };
+        let output = stream::iter(waiting).map(Output::Note).map(Ok).chain(output).boxed();
         Ok((action.id.clone(), parting::counted(sandbox, &action.id, output, turn)))
     }
 }

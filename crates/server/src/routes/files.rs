@@ -18,6 +18,7 @@ use crate::{
     Shared, bodies,
     problem::{Problem, Reply},
     table::InUse,
+    wording,
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -56,7 +57,7 @@ pub struct WriteResult {
 
 impl From<Written> for WriteResult {
     fn from(Written { path, step, notes }: Written) -> Self {
-        Self { path, checkpoint: step.map(|step| step.id), notes }
+        Self { path, checkpoint: step.map(|step| step.id), notes: wording::notes(notes) }
     }
 }
 

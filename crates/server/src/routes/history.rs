@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::InSandbox;
-use crate::{Shared, bodies::Object, problem::Reply, table::InUse};
+use crate::{Shared, bodies::Object, problem::Reply, table::InUse, wording};
 
 const USUAL_LIMIT: u16 = 100;
 
@@ -218,7 +218,7 @@ pub async fn undo(sandbox: InUse, Object(undo): Object<Undo>) -> Reply<Json<Rewo
     let Undo { checkpoint, merge, paths, dry_run, force } = undo;
     let selection = checkpoint.map_or(Selection::LastStep, Selection::Entry);
     let options = RewindOptions { paths: inside(&sandbox, paths)?, dry_run, force };
-    Ok(Json(history(&sandbox)?.rewind(&Rewind::Undo { selection, merge }, &options).await?))
+    rewind(&sandbox, Rewind::Undo { selection, merge }, options).await
 }
 
 /// Take back the newest undo
@@ -228,7 +228,7 @@ pub async fn undo(sandbox: InUse, Object(undo): Object<Undo>) -> Reply<Json<Rewo
 pub async fn redo(sandbox: InUse, Object(redo): Object<Redo>) -> Reply<Json<Rewound>> {
     let Redo { paths, dry_run, force } = redo;
     let options = RewindOptions { paths: inside(&sandbox, paths)?, dry_run, force };
-    Ok(Json(history(&sandbox)?.rewind(&Rewind::Redo, &options).await?))
+    rewind(&sandbox, Rewind::Redo, options).await
 }
 
 /// Make the workspace equal a checkpoint
@@ -238,8 +238,12 @@ pub async fn redo(sandbox: InUse, Object(redo): Object<Redo>) -> Reply<Json<Rewo
 pub async fn restore(sandbox: InUse, Object(restore): Object<Restore>) -> Reply<Json<Rewound>> {
     let Restore { checkpoint, before, git, paths, dry_run, force } = restore;
     let options = RewindOptions { paths: inside(&sandbox, paths)?, dry_run, force };
-    let rewind = Rewind::Restore { checkpoint, before, git };
-    Ok(Json(history(&sandbox)?.rewind(&rewind, &options).await?))
+    rewind(&sandbox, Rewind::Restore { checkpoint, before, git }, options).await
+}
+
+async fn rewind(sandbox: &InUse, rewind: Rewind, options: RewindOptions) -> Reply<Json<Rewound>> {
+    let rewound = history(sandbox)?.rewind(&rewind, &options).await?;
+    Ok(Json(Rewound { notes: wording::notes(rewound.notes), ..rewound }))
 }
 
 impl Comparing {

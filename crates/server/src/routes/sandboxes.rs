@@ -24,6 +24,8 @@ use crate::{Shared, bodies::Object, problem::Reply, table::Origin};
 const MEMORY: RangeInclusive<u64> = 16 << 20..=1 << 50;
 const CPUS: RangeInclusive<f64> = 0.01..=8192.0;
 const PIDS: RangeInclusive<u32> = 16..=1 << 22;
+/// It goes into the sandbox's record, and a listing reads every record.
+const MAX_BODY: u64 = 256 << 10;
 
 /// A sandbox to make. Nothing is required.
 #[derive(Deserialize, ToSchema)]
@@ -195,7 +197,7 @@ fn within<T: PartialOrd + Display>(
     responses((status = 201, description = "It runs", body = SandboxInfo)))]
 pub async fn create_sandbox(
     server: State<Shared>,
-    Object(new): Object<NewSandbox>,
+    Object(new): Object<NewSandbox, MAX_BODY>,
 ) -> Reply<(StatusCode, Json<SandboxInfo>)> {
     new.check()?;
     let spec = SandboxSpec {

@@ -12,11 +12,16 @@ use std::{
 use futures::FutureExt;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use sandbar::{Action, Command, ErrorKind, Handle, Record, Result, SandboxSpec, Upkeep};
+use sandbar::{
+    Action, Command, Error, ErrorKind, Handle, Record, Result, Sandbar, SandboxSpec, Upkeep,
+};
 use tokio::sync::Notify;
 
-use super::{InUse, Table, blocking};
-use crate::problem::{Problem, Reply};
+use super::{InUse, Table, blocking, notes::Notes};
+use crate::{
+    problem::{Problem, Reply},
+    wording,
+};
 
 /// The driver of the spares. The others are too costly to keep waiting, or start at once.
 const SPARE_DRIVER: &str = "local";
@@ -63,14 +68,20 @@ impl Table {
         let place = self.find_place().await?;
         let made = self.to_the_end(async move {
             let (table, name) = (&place.0, upkeep.name.clone());
-            let handle = table.start(origin, spec, upkeep).await.map_err(|error| match name {
+            let notes = Notes::default();
+            let started = table.start(notes.hear(&table.sandbar), origin, spec, upkeep).await;
+            let handle = started.map_err(|error| match name {
                 // The library's words would name a sandbox that may be the operator's own.
                 Some(name) if error.kind == ErrorKind::Conflict => {
                     error.kind.error(format!("the name {name} is taken"))
                 }
+                // These are about the client's choices, and name them.
+                _ if matches!(error.kind, ErrorKind::Usage | ErrorKind::Unsupported) => {
+                    Error { message: wording::advice(&error.message), ..error }
+                }
                 _ => error,
             })?;
-            Ok(table.install(&table.slot(&handle.record.id), handle))
+            Ok(table.install(&table.slot(&handle.record.id), handle, notes))
         });
         Ok(made.await?)
     }
@@ -94,21 +105,27 @@ impl Table {
         take().ok_or_else(|| Problem::too_many(error().hint("remove one")))
     }
 
-    async fn start(&self, origin: Origin, spec: SandboxSpec, upkeep: Upkeep) -> Result<Handle> {
+    async fn start(
+        &self,
+        sandbar: Sandbar,
+        origin: Origin,
+        spec: SandboxSpec,
+        upkeep: Upkeep,
+    ) -> Result<Handle> {
         match origin {
             Origin::Empty => match self.take_spare(&spec, &upkeep).await {
                 Some(spare) => Ok(spare),
-                None => self.sandbar.start_empty(spec, upkeep).await,
+                None => sandbar.start_empty(spec, upkeep).await,
             },
             Origin::Directory(path) => {
                 self.policy.check_path(&path)?;
-                let sandbar = self.sandbar.clone();
-                let workspace = blocking(move || sandbar.workspace(&path)).await?;
+                let finder = sandbar.clone();
+                let workspace = blocking(move || finder.workspace(&path)).await?;
                 self.policy.check_workspace(&workspace)?;
                 let called_off = self.closing.cancelled();
-                self.sandbar.start(workspace, spec, upkeep, None, called_off).await
+                sandbar.start(workspace, spec, upkeep, None, called_off).await
             }
-            Origin::Fork(parent) => self.sandbar.fork_here(&parent, spec, upkeep).await,
+            Origin::Fork(parent) => sandbar.fork_here(&parent, spec, upkeep).await,
         }
     }
 

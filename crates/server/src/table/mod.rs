@@ -4,6 +4,7 @@
 //! servers on one home agree. The table only remembers those that run.
 
 mod making;
+mod notes;
 mod run;
 mod stdins;
 
@@ -13,7 +14,7 @@ use parking_lot::Mutex;
 use sandbar::{Context, Error, ErrorKind, Handle, Record, Result, Sandbar, SandboxId, text};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use self::{making::Making, run::Run};
+use self::{making::Making, notes::Notes, run::Run};
 pub use self::{making::Origin, run::InUse};
 use crate::Policy;
 
@@ -107,7 +108,9 @@ impl Table {
                 return Ok(sandbox);
             }
             table.policy.check_record(&record)?;
-            Ok(table.install(&slot, table.sandbar.resume(&record.id).await?))
+            let notes = Notes::default();
+            let handle = notes.hear(&table.sandbar).resume(&record.id).await?;
+            Ok(table.install(&slot, handle, notes))
         })
         .await
     }
@@ -172,10 +175,10 @@ impl Table {
     }
 
     /// Puts a sandbox that has started in its slot, until it is idle or gone or the server stops.
-    fn install(&self, slot: &Arc<Slot>, handle: Handle) -> InUse {
+    fn install(&self, slot: &Arc<Slot>, handle: Handle, notes: Notes) -> InUse {
         let id = handle.record.id.clone();
         tracing::info!(sandbox = %id, driver = handle.record.driver, "sandbox started");
-        let run = Arc::new(Run::new(handle, self.policy.max_commands));
+        let run = Arc::new(Run::new(handle, notes, self.policy.max_commands));
         let in_use = InUse::new(&run);
         if let Some(stale) = slot.run.lock().replace(run.clone()) {
             stale.over.cancel();

@@ -15,7 +15,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::stdins::Stdins;
+use super::{notes::Notes, stdins::Stdins};
 use crate::{
     Shared,
     problem::{Problem, Reply},
@@ -31,18 +31,20 @@ pub struct Run {
     max_commands: usize,
     turns: Arc<Semaphore>,
     stdins: Stdins,
+    notes: Notes,
     /// How many use it, and when the last one left.
     users: Mutex<(usize, Instant)>,
 }
 
 impl Run {
-    pub fn new(handle: Handle, max_commands: usize) -> Self {
+    pub fn new(handle: Handle, notes: Notes, max_commands: usize) -> Self {
         Self {
             handle,
             over: CancellationToken::new(),
             max_commands,
             turns: Arc::new(Semaphore::new(max_commands)),
             stdins: Stdins::default(),
+            notes,
             users: Mutex::new((0, Instant::now())),
         }
     }
@@ -124,6 +126,10 @@ impl InUse {
 
     pub fn stdins(&self) -> &Stdins {
         &self.0.stdins
+    }
+
+    pub fn notes(&self) -> &Notes {
+        &self.0.notes
     }
 }
 
