@@ -40,6 +40,23 @@ impl Failure {
     /// The most bytes of an error's body that are read.
     pub const MAX_LENGTH: usize = 1 << 20;
 
+    /// The status that goes with a kind of error.
+    pub fn status(kind: ErrorKind) -> StatusCode {
+        match kind {
+            ErrorKind::Usage | ErrorKind::Unsupported => StatusCode::BAD_REQUEST,
+            ErrorKind::Denied => StatusCode::FORBIDDEN,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Timeout => StatusCode::REQUEST_TIMEOUT,
+            ErrorKind::Conflict | ErrorKind::NothingToDo => StatusCode::CONFLICT,
+            ErrorKind::Limit => StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorKind::Sandbox | ErrorKind::Interrupted => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Full => StatusCode::INSUFFICIENT_STORAGE,
+            ErrorKind::Corrupt | ErrorKind::Store | ErrorKind::Model | ErrorKind::Io => {
+                StatusCode::INTERNAL_SERVER_ERROR
+            }
+        }
+    }
+
     /// The error that a response with this status and body stands for, safe to show.
     pub fn read(status: StatusCode, body: &[u8]) -> Error {
         serde_json::from_slice(body).map_or_else(
@@ -69,15 +86,7 @@ impl From<Error> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let status = match self.error.kind {
-            ErrorKind::Usage | ErrorKind::Unsupported => StatusCode::BAD_REQUEST,
-            ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::Conflict | ErrorKind::NothingToDo => StatusCode::CONFLICT,
-            ErrorKind::Denied => StatusCode::FORBIDDEN,
-            ErrorKind::Limit => StatusCode::PAYLOAD_TOO_LARGE,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        (status, Json(self)).into_response()
+        (Self::status(self.error.kind), Json(self)).into_response()
     }
 }
 

@@ -1,4 +1,4 @@
-//! The one shape of an error, and the status that goes with each kind.
+//! The one shape of an error, and its status.
 
 use axum::{
     Json,
@@ -6,6 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use sandbar::{Error, ErrorKind, text};
+use sandbar_api::Failure;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -63,24 +64,11 @@ impl Problem {
 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        let status = match error.kind {
-            ErrorKind::Usage | ErrorKind::Unsupported => StatusCode::BAD_REQUEST,
-            ErrorKind::Denied => StatusCode::FORBIDDEN,
-            ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::Timeout => StatusCode::REQUEST_TIMEOUT,
-            ErrorKind::Conflict | ErrorKind::NothingToDo => StatusCode::CONFLICT,
-            ErrorKind::Limit => StatusCode::PAYLOAD_TOO_LARGE,
-            ErrorKind::Sandbox | ErrorKind::Interrupted => StatusCode::SERVICE_UNAVAILABLE,
-            ErrorKind::Full => StatusCode::INSUFFICIENT_STORAGE,
-            ErrorKind::Corrupt | ErrorKind::Store | ErrorKind::Model | ErrorKind::Io => {
-                StatusCode::INTERNAL_SERVER_ERROR
-            }
-        };
-        Self { status, error }
+        Self::new(Failure::status(error.kind), error)
     }
 }
 
-impl From<Problem> for sandbar_api::Failure {
+impl From<Problem> for Failure {
     fn from(problem: Problem) -> Self {
         problem.error.into()
     }
