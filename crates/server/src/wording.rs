@@ -3,9 +3,8 @@
 use sandbar::Error;
 
 /// Tried in this order. `$` stands for any word, and on the right for the first such.
-const PHRASES: [(&str, &str); 22] = [
+const PHRASES: [(&str, &str); 21] = [
     ("`sandbar log`", "GET …/checkpoints"),
-    ("`sandbar show --all $ --sandbox-id $`", "GET …/patch?to=$&all=true"),
     ("`sandbar show --all $`", "GET …/patch?to=$&all=true"),
     (
         "`sandbar restore --before --git $`",
@@ -49,10 +48,15 @@ pub fn notes(notes: Vec<String>) -> Vec<String> {
 }
 
 /// For text that is all Sandbar's own.
-pub fn advice(mut text: &str) -> String {
+pub fn advice(text: &str) -> String {
+    // The request's path names the sandbox.
+    replace(&replace(text, &[(" --sandbox-id $", "")]), &PHRASES)
+}
+
+fn replace(mut text: &str, phrases: &[(&str, &str)]) -> String {
     let mut said = String::new();
     while let Some(first) = text.chars().next() {
-        let found = PHRASES.iter().find_map(|(phrase, ours)| Some((ours, strip(text, phrase)?)));
+        let found = phrases.iter().find_map(|(phrase, ours)| Some((ours, strip(text, phrase)?)));
         text = match found {
             Some((ours, (word, rest))) => {
                 said += &ours.replace('$', word);
