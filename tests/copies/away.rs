@@ -9,6 +9,7 @@ use crate::{
 pub fn cases() -> Cases {
     let leaving = cases![
         ignored_files_and_credentials_stay_on_this_machine,
+        a_file_that_was_staged_by_mistake_stays_on_this_machine,
         apply_never_touches_what_was_not_sent,
         a_fork_leaves_behind_what_either_side_ignores,
         a_fork_back_to_this_machine_regains_the_ignored_files,
@@ -46,6 +47,28 @@ fn ignored_files_and_credentials_stay_on_this_machine(world: &World) {
         .prints("/workspace\nkept\nhttps://example.com/a.git\nlibrary\n?? bare/\n?? nested/\n");
     assert_not_sent(world, "secret");
     assert!(!copy.has_unapplied());
+}
+
+fn a_file_that_was_staged_by_mistake_stays_on_this_machine(world: &World) {
+    repository(world);
+    world.host(
+        "git gc -q; git add -f .env; git reset -q; echo old > a; git add a; git commit -qm old
+         echo staged > a; git add a; echo dropped > b; git add b; git rm -qf b
+         git tag plain $(echo plain | git hash-object -w --stdin)
+         git tag -m key signed $(echo signed | git hash-object -w --stdin)",
+    );
+    let here = Twin { world, id: world.create("--sandbox-driver local --copy") };
+    here.step("echo dropped > b; git add b; git commit -qm again b");
+    let objects = "git cat-file --batch-all-objects --batch";
+    here.step(&format!("{objects} | grep -aq secret"));
+    let there = here.fork("--sandbox-driver remote");
+    there
+        .step(&format!(
+            "{SOUND}; {objects} | grep -axE 'KEY=.*|old|staged|dropped|plain|signed' | sort -u"
+        ))
+        .prints("dropped\nold\nplain\nsigned\nstaged\n");
+    there.ask("apply").ok();
+    world.host(SOUND);
 }
 
 fn apply_never_touches_what_was_not_sent(world: &World) {

@@ -59,7 +59,8 @@ impl Handle {
         let (directory, own) = (directory.canonicalize().ok()?, &self.record.workspace);
         let below = |root: &Path| directory.strip_prefix(root).ok().map(OsText::from);
         // A copy keeps the path that it was made for, even once the user's directory has moved.
-        below(&own.root).or_else(|| below(&workspace::find(&self.data, &own.id).ok()?.root))
+        let moved = || self.record.is_copy().then(|| workspace::find(&self.data, &own.id).ok())?;
+        below(&own.root).or_else(|| below(&moved()?.root))
     }
 
     /// Ends its processes and records what they changed. One that is not kept is removed.

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use sandbar_core::{Result, SandboxId, TreePath};
 
 use crate::{
-    git::{self, Role, refs},
+    git::{self, loose, refs},
     rewind::{Plan, Shift},
-    state::{Delta, Directory, Draft, File, Mode, Node, Scope, alike, compare},
+    state::{Directory, Draft, File, Mode, Node, alike},
     store::Objects,
 };
 
@@ -77,12 +77,7 @@ fn branches(
         draft.set(common.join(place.as_bytes()).join(shown.as_bytes()), Some(Node::File(file)));
         plan.notes.push(format!("the copy's {kind} {shown}"));
     }
-    for delta in compare(objects, plan.state, to, &Scope(vec![common.clone()])) {
-        let Delta { path, old, new } = delta?;
-        if old.is_none() && git::place(&path).is_some_and(|(_, role)| role == Role::Object) {
-            draft.set(path, new);
-        }
-    }
+    loose::add_missing(&mut draft, to, git_dir)?;
     plan.state = draft.finish(to)?.0;
     Ok(())
 }

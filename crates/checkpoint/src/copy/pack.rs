@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sandbar_core::{Result, TreePath};
 
 use crate::{
-    git::{self, Ignores, Role, worktree},
+    git::{self, Ignores, Role, loose, worktree},
     state::{Directory, Draft, File, Node, is_directory},
     store::{Objects, Origin},
 };
@@ -62,9 +62,12 @@ impl<'a> Fitting<'a> {
         let mut this =
             Self { packing, objects, omitted, settings, regained, withheld: origin.withheld };
         let (base, state) = (this.flatten(origin.base)?, this.flatten(state)?);
-        for state in [base].into_iter().chain((state != base).then_some(state)) {
-            this.omitted.extend(state.uncaptured_paths(objects)?);
-            this.survey(state)?;
+        if state != base {
+            this.survey(base)?;
+        }
+        // A file that was staged by mistake is still among git's objects. Only `state` is sent.
+        for git_dir in this.survey(state)? {
+            this.omitted.extend(loose::dangling_blobs(objects, state, &git_dir)?);
         }
         let mut withheld = Draft::new(objects, origin.withheld);
         for path in origin.withheld.uncaptured_paths(objects)? {
@@ -110,10 +113,13 @@ impl<'a> Fitting<'a> {
         self.scrub(plain, &TreePath::root().join(".git/config"), true)
     }
 
-    /// Finds what must not leave this machine, and git's settings files.
-    fn survey(&mut self, state: Directory) -> Result<()> {
+    /// Finds what must not leave this machine, and git's settings files. Returns the repositories
+    /// that leave.
+    fn survey(&mut self, state: Directory) -> Result<Vec<TreePath>> {
         let Self { packing, objects, omitted, settings, .. } = self;
-        let Some(global) = &packing.leaves else { return Ok(()) };
+        omitted.extend(state.uncaptured_paths(objects)?);
+        let mut repositories = Vec::new();
+        let Some(global) = &packing.leaves else { return Ok(repositories) };
         let mut ignores = Ignores::new(objects, state).with_global(global);
         let mut directories = vec![TreePath::root()];
         while let Some(directory) = directories.pop() {
@@ -121,6 +127,7 @@ impl<'a> Fitting<'a> {
             let has = |name: &str| held.iter().any(|(path, _)| path.name() == name.as_bytes());
             // A bare repository has no `.git` to be known by.
             let is_repository = has("HEAD") && has("objects") && has("refs");
+            repositories.extend((is_repository && directory.in_git()).then_some(directory));
             for (path, node) in &held {
                 let is_directory = node.as_directory().is_some();
                 let is_settings = matches!(path.name(), b"config" | b"config.worktree")
@@ -144,7 +151,7 @@ impl<'a> Fitting<'a> {
                 }
             }
         }
-        Ok(())
+        Ok(repositories)
     }
 
     fn scrub(&self, state: Directory, path: &TreePath, has_moved: bool) -> Result<Directory> {

@@ -2,6 +2,7 @@
 
 mod ignores;
 pub mod index;
+pub mod loose;
 pub mod refs;
 mod siblings;
 pub mod worktree;

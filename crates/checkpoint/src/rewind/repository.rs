@@ -5,7 +5,7 @@ use sandbar_core::{Result, TreePath};
 
 use super::merge::Merge;
 use crate::{
-    git::{self, Role, index, refs},
+    git::{self, Role, index, loose, refs},
     state::{Delta, Directory, File, Mode, Node, Scope, compare, is_directory},
 };
 
@@ -87,14 +87,7 @@ impl Merge<'_> {
                 }
             }
             // A `git gc` since may have dropped objects that are about to be needed again.
-            let store = Scope(vec![git::common_directory(&git_dir).join("objects")]);
-            for delta in compare(objects, ours, self.to, &store) {
-                let Delta { path, old, new } = delta?;
-                if old.is_none() && git::place(&path).is_some_and(|(_, role)| role == Role::Object)
-                {
-                    self.draft.set(path, new);
-                }
-            }
+            loose::add_missing(&mut self.draft, self.to, &git_dir)?;
         }
         Ok(())
     }
