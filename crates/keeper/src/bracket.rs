@@ -18,7 +18,7 @@ use sandbar_core::{
 };
 use tokio::{
     sync::{mpsc, oneshot},
-    time::{Instant, sleep},
+    time::sleep,
 };
 use tokio_util::task::TaskTracker;
 
@@ -26,14 +26,13 @@ use crate::{
     egress::Egress,
     following::{Commands, Followed},
     mounted::Mounted,
+    pauses::Writes,
     recording::{Open, Recording},
 };
 
 /// How long a command runs before the keeper looks at what it is doing, and how often from then on.
 const FIRST_LOOK: Duration = Duration::from_millis(300);
 const NEXT_LOOK: Duration = Duration::from_millis(100);
-/// How long writes must have stopped to count as a pause.
-const PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Bracketed(pub Arc<Parts>);
@@ -161,33 +160,6 @@ impl Parts {
         }
         let outcome = outcome.context(|| "the command ran, but the checkpoint after it failed");
         command.set_recorded(outcome.map(|outcome| tell(command, outcome)));
-    }
-}
-
-/// When a command last wrote, and since when what it writes has gone unreviewed.
-#[derive(Default)]
-struct Writes {
-    last: Option<Instant>,
-    unreviewed_since: Option<Instant>,
-}
-
-impl Writes {
-    /// Reviews what was written, and makes a step of it once the writing has paused.
-    async fn look(&mut self, open: &Open, at_pauses: bool) -> Result<Outcome> {
-        let is_writing = open.is_changing().await?;
-        if is_writing {
-            self.last = Some(Instant::now());
-            self.unreviewed_since = self.unreviewed_since.or(self.last);
-        }
-        // A correction between two of git's own writes to its settings would lose one of them.
-        if self.unreviewed_since.take_if(|since| !is_writing || since.elapsed() >= PAUSE).is_some()
-        {
-            open.review().await
-        } else if self.last.take_if(|time| at_pauses && time.elapsed() >= PAUSE).is_some() {
-            open.step(None).await
-        } else {
-            Ok(Outcome::default())
-        }
     }
 }
 

@@ -17,6 +17,7 @@ mod home;
 mod keeper;
 mod launch;
 mod mounted;
+mod pauses;
 mod record;
 mod recording;
 mod registry;
