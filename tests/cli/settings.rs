@@ -18,6 +18,7 @@ pub fn cases() -> Cases {
         a_value_is_checked_before_it_is_stored,
         setting_a_projects_key_vouches_for_no_other,
         no_secret_is_shown,
+        a_provider_and_an_address_from_different_sources_are_not_paired,
     ]
     .once()
 }
@@ -134,8 +135,8 @@ fn set_and_unset_leave_the_rest_of_the_file_alone(world: &World) {
 fn a_value_is_checked_before_it_is_stored(world: &World) {
     world.run("config set memory lots").exits(2).says("memory: invalid value 'lots'");
     world.run("config set memory 1G 2G").exits(2).says("takes one value");
-    world.run("config set modle x").exits(2).says("the nearest is model");
-    world.run("config unset modle").exits(2).says("the nearest is model");
+    world.run("config set netwrok x").exits(2).says("the nearest is network");
+    world.run("config unset netwrok").exits(2).says("the nearest is network");
     assert!(!world.state.join("config.toml").exists());
 }
 
@@ -169,4 +170,16 @@ fn no_secret_is_shown(world: &World) {
         assert!(shown.contains(expected), "{shown}");
     }
     assert!(!shown.contains("canary"), "{shown}");
+}
+
+fn a_provider_and_an_address_from_different_sources_are_not_paired(world: &World) {
+    let get = |key: &str, variable: (&str, &str)| {
+        world.sandbar(["config", "get", key]).env(variable.0, variable.1).run().stdout
+    };
+    world.write("../state/config.toml", "provider = 'anthropic'\nmodel = 'a'");
+    assert_eq!(get("model", ("SANDBAR_PROVIDER", "Anthropic")), "a\n");
+    assert_eq!(get("provider", ("SANDBAR_BASE_URL", "http://models.example")), "");
+    world.write("../state/config.toml", "base-url = 'http://models.example'\nmodel = 'b'");
+    assert_eq!(get("model", ("SANDBAR_BASE_URL", "http://other.example")), "b\n");
+    assert_eq!(get("base-url", ("SANDBAR_PROVIDER", "anthropic")), "");
 }

@@ -1,6 +1,6 @@
 //! Each setting's value, and where that came from.
 
-use std::{fmt, path::PathBuf};
+use std::fmt;
 
 use clap::{Arg, ArgMatches, parser::ValueSource};
 use sandbar::Result;
@@ -63,8 +63,7 @@ struct Sources {
 impl Sources {
     fn read(app: &App, note: fn(String)) -> Result<Self> {
         let command_line = matches_with(&Settings::new())?;
-        let more = command_line.get_one::<PathBuf>("config").map(PathBuf::as_path);
-        Ok(Self { files: files(app, more, note)?, command_line })
+        Ok(Self { files: files(app, &command_line, note)?, command_line })
     }
 
     fn setting(&self, key: &str, flag: &Arg) -> Setting {

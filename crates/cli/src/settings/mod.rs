@@ -8,12 +8,9 @@ mod file;
 mod keys;
 mod listing;
 mod project;
+mod provider;
 
-use std::{
-    collections::BTreeMap,
-    env,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, env, path::PathBuf};
 
 use clap::{ArgMatches, Command, CommandFactory, FromArgMatches, error::ErrorKind as ClapError};
 use sandbar::{ErrorKind, OsText, Result};
@@ -42,9 +39,8 @@ pub fn parse() -> Result<(App, Subcommand)> {
     if !matches!(cli.command, Subcommand::Config(_)) {
         // A chat asks about what is held back.
         let asks = matches!(&cli.command, Subcommand::Run(it) if chat::is_attended(&app, &it.run));
-        let files = files(&app, cli.global.config.as_deref(), if asks { drop } else { ui::note })?;
-        let mut settings: Settings = files.into_iter().flat_map(|(_, settings)| settings).collect();
-        drop_other_provider(&mut settings, &matches);
+        let files = files(&app, &matches, if asks { drop } else { ui::note })?;
+        let settings: Settings = files.into_iter().flat_map(|(_, settings)| settings).collect();
         if !settings.is_empty() {
             matches = matches_with(&settings)?;
             cli = cli_of(&matches)?;
@@ -58,29 +54,20 @@ pub fn parse() -> Result<(App, Subcommand)> {
     Ok((app, cli.command))
 }
 
-/// A server and a model that the files name with one provider are not for another, nor for its key.
-fn drop_other_provider(settings: &mut Settings, matches: &ArgMatches) {
-    let given =
-        matches.subcommand().and_then(|(_, it)| it.try_get_one::<String>("provider").ok()?);
-    let filed = settings.get("provider").and_then(|values| values.first());
-    if given.zip(filed).is_some_and(|(given, filed)| !given.eq_ignore_ascii_case(filed)) {
-        settings.retain(|key, _| !["base-url", "model", "api-version"].contains(&key.as_str()));
-    }
-}
-
 /// The user's own settings file, which need not exist.
 pub fn user_file(app: &App) -> PathBuf {
     app.sandbar.home().config.join("config.toml")
 }
 
 /// What each file sets, the weakest first. `note` hears of what is held back.
-fn files(app: &App, more: Option<&Path>, note: fn(String)) -> Result<Vec<(Source, Settings)>> {
+fn files(app: &App, matches: &ArgMatches, note: fn(String)) -> Result<Vec<(Source, Settings)>> {
     let user = file::load(&user_file(app), false)?;
     let project = project::in_force(app, &user, note);
     let mut files = vec![(Source::User, user), (Source::Project, project)];
-    if let Some(path) = more {
+    if let Some(path) = matches.get_one::<PathBuf>("config") {
         files.push((Source::File, file::load(path, true)?));
     }
+    provider::drop_others(&mut files, matches);
     Ok(files)
 }
 
