@@ -54,7 +54,12 @@ fn a_model_that_goes_on_after_the_fence_is_hung_up_on(world: &World) {
         let server = serve(endless);
         let spec = ModelSpec { tool_calls: ToolCalls::Fenced, ..spec(world, &server, place) };
         let mut talk = Talk::new(world, &spec);
-        assert_eq!([(); 2].map(|()| commands(&talk.step().unwrap())), [["a"], ["b"]], "{place:?}");
+        let replies = [(); 2].map(|()| talk.step().unwrap());
+        assert_eq!(replies.each_ref().map(commands), [["a"], ["b"]], "{place:?}");
+        let [first, second] = replies.map(|reply| reply.usage);
+        assert!(
+            first.estimated && first.output_tokens > 0 && second.input_tokens > first.input_tokens
+        );
         assert_eq!(talk.shown, "First this.\n".repeat(2));
         assert!(!server.heard()[1].body.to_string().contains("made up"));
     }

@@ -2,7 +2,11 @@
 
 mod scanner;
 
-use std::{fmt::Write, time::Duration};
+use std::{
+    fmt::Write,
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -12,8 +16,8 @@ use tokio::sync::Notify;
 
 use self::scanner::Scanner;
 use crate::{
-    Facts, Message, Model, Progress, Reply, Request, Stop, ToolCall, Watch, conversation::alike,
-    exchange::or_no_output,
+    Facts, Message, Model, Progress, Reply, Request, Stop, ToolCall, Usage, Watch,
+    conversation::alike, exchange::or_no_output, usage::tokens_in,
 };
 
 /// How long a model that has closed its fence gets to end its reply. Only then are tokens counted.
@@ -40,7 +44,11 @@ impl Fenced {
     async fn ask(&self, plain: &Request<'_>, names: &[&str], watch: &Watch<'_>) -> Result<Reply> {
         let scanner = Mutex::new(Scanner::new(names));
         let (closed, overran) = (Notify::new(), Notify::new());
+        let written = AtomicUsize::new(0);
         let listen = |progress: Progress<'_>| {
+            if let Progress::Text(text) | Progress::Thinking(text) = progress {
+                written.fetch_add(text.len(), Ordering::Relaxed);
+            }
             let mut scanner = scanner.lock();
             match progress {
                 Progress::Text(text) => {
@@ -66,12 +74,16 @@ impl Fenced {
         };
         let reply = tokio::select! {
             biased;
-            reply = self.model.reply(plain, &listen) => reply,
-            () = overran.notified() => Ok(Reply::default()),
-            () = lingered => Ok(Reply::default()),
+            reply = self.model.reply(plain, &listen) => Some(reply),
+            () = overran.notified() => None,
+            () = lingered => None,
         };
         let mut scanner = scanner.into_inner();
-        let mut reply = if scanner.has_call() { reply.unwrap_or_default() } else { reply? };
+        let mut reply = match reply {
+            Some(Ok(reply)) => reply,
+            Some(Err(error)) if !scanner.has_call() => return Err(error),
+            _ => Reply { usage: self.estimate(plain, written.into_inner()), ..Reply::default() },
+        };
         if scanner.has_call() && reply.stop == Stop::CutOff {
             reply.stop = Stop::Finished;
         }
@@ -79,6 +91,18 @@ impl Fenced {
         let (text, call) = scanner.into_parts();
         reply.calls.extend(call);
         Ok(Reply { text, native: None, ..reply })
+    }
+
+    /// A server counts tokens at a reply's end, but bills one that was cut short all the same.
+    fn estimate(&self, plain: &Request<'_>, written: usize) -> Usage {
+        let texts = plain.messages.iter().map(|message| match message {
+            Message::User(text) | Message::Reply(Reply { text, .. }) => text.len(),
+            Message::Results(_) => 0,
+        });
+        let [input_tokens, output_tokens] =
+            [plain.system.len() + texts.sum::<usize>(), written].map(tokens_in);
+        let usage = Usage { input_tokens, output_tokens, estimated: true, ..Usage::default() };
+        Usage { cost: self.facts().price.and_then(|price| price.of(&usage)), ..usage }
     }
 }
 

@@ -27,6 +27,7 @@ use crate::{
     http,
     knobs::Knobs,
     provider::Api,
+    usage::tokens_in,
 };
 
 const MAX_ATTEMPTS: u32 = 5;
@@ -35,8 +36,6 @@ const FIRST_DELAY: Duration = Duration::from_millis(500);
 const OLLAMA_WINDOW: u64 = 32_768;
 /// How long the second request waits for a nearby server to tell its window.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// About right for prose, and generous for code.
-const BYTES_A_TOKEN: u64 = 4;
 
 pub(crate) struct Server {
     endpoint: Arc<Endpoint>,
@@ -153,7 +152,7 @@ impl Server {
     fn check_fits(&self, body: &[u8]) -> Result<()> {
         let is_ollama = self.endpoint.address.api == Api::Ollama;
         let cuts = is_ollama || self.told.get().is_some_and(|told| told.cuts);
-        let tokens = body.len() as u64 / BYTES_A_TOKEN;
+        let tokens = tokens_in(body.len());
         match self.facts().context_window {
             Some(window) if cuts && tokens > window => Err(ErrorKind::Limit
                 .error(format!(

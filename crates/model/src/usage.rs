@@ -21,6 +21,14 @@ pub struct Usage {
     /// What all of them cost, if that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
+    /// Whether some were worked out from the length of the text, since the server did not say.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub estimated: bool,
+}
+
+/// About right for prose, and low for code.
+pub(crate) fn tokens_in(bytes: usize) -> u64 {
+    bytes.div_ceil(4) as u64
 }
 
 impl AddAssign for Usage {
@@ -32,6 +40,7 @@ impl AddAssign for Usage {
             _ if more == Self::default() => self.cost,
             _ => None,
         };
+        self.estimated |= more.estimated;
         for (sum, part) in [
             (&mut self.input_tokens, more.input_tokens),
             (&mut self.output_tokens, more.output_tokens),

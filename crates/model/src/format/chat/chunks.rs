@@ -74,6 +74,7 @@ fn usage(usage: &Value) -> Usage {
             .as_f64()
             .zip(upstream)
             .map(|(own, upstream)| Cost::from(own + upstream)),
+        estimated: false,
     }
 }
 

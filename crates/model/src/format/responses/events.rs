@@ -63,7 +63,7 @@ impl Events {
             cached_tokens: count(&usage["input_tokens_details"]["cached_tokens"]),
             cache_write_tokens: count(&usage["input_tokens_details"]["cache_write_tokens"]),
             reasoning_tokens: count(&usage["output_tokens_details"]["reasoning_tokens"]),
-            cost: None,
+            ..Usage::default()
         };
         self.stop = Some(match string(&response["incomplete_details"]["reason"]) {
             _ if is_complete => Stop::Finished,
