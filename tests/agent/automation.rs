@@ -2,6 +2,7 @@
 
 use std::{
     io::{BufRead, BufReader, Write},
+    net::TcpListener,
     process::{Child, Command, Stdio},
     sync::mpsc::{self, Receiver},
     time::Duration,
@@ -25,6 +26,7 @@ pub fn cases() -> Cases {
         a_turn_is_steered_interrupted_and_rewound,
     ]
     .once()
+    .and(cases![a_client_answers_about_a_host].needing(&["curl"]).once())
 }
 
 /// A run that is sent requests, and whose events are read as they come.
@@ -137,4 +139,32 @@ fn a_turn_is_steered_interrupted_and_rewound(world: &World) {
     let rewound = run.send(json!({"type": "rewind", "turn": 1})).next("rewound");
     assert!(rewound["turns"] == 2 && !world.exists("half"));
     run.send(json!({"type": "compact"})).next("error");
+}
+
+fn a_client_answers_about_a_host(world: &World) {
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = format!("http://{}", proxy.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in proxy.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            lines.take_while(|line| !line.is_empty()).for_each(drop);
+            drop(stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 7\r\n\r\nreached"));
+        }
+    });
+    let replies = ["a", "b", "c"]
+        .map(|name| format!("{}\n", shell(&format!("curl -sf http://{name}.example/"))));
+    world.write("replay", replies.concat());
+    let mut command = world.sandbar(["run", "--replay", "replay", "--ask-about-hosts"]);
+    command.env("http_proxy", address).env("RES_OPTIONS", "attempts:0");
+    let mut run = Driven::start(command);
+
+    let host = run.send(prompt("fetch")).next("host_wanted")["host"].clone();
+    run.send(json!({"type": "host", "host": host, "decision": "once"}));
+    assert_eq!(run.next("tool_result")["output"], "reached");
+    // With nobody left to answer, this host and the next are refused.
+    run.next("host_wanted");
+    drop(run.0.stdin.take());
+    for _ in 0..2 {
+        assert_eq!(run.next("tool_result")["ending"], json!({"code": 22}));
+    }
 }

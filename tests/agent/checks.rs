@@ -12,6 +12,9 @@ pub fn cases() -> Cases {
     cases![
         a_claim_of_success_over_a_hidden_failure_is_sent_back_once_and_then_doubted,
         tests_that_came_before_an_edit_are_asked_for_again,
+        a_builds_ignored_output_is_no_edit,
+        tests_that_run_as_a_job_are_recorded,
+        an_edit_outdates_tests_with_no_checkpoints_too,
         the_users_check_decides_whether_the_run_succeeds,
     ]
     .once()
@@ -49,6 +52,38 @@ fn tests_that_came_before_an_edit_are_asked_for_again(world: &World) {
         json!([stale, result["doubt"], result["text"]]),
         json!([[true, false], null, "Sure."])
     );
+}
+
+fn tests_that_run_as_a_job_are_recorded(world: &World) {
+    project(world);
+    let start = || ("shell", json!({"command": "sh test.sh", "background": true}));
+    let wait = |id: u32| ("job", json!({"id": id, "action": "wait"}));
+    let note = ("write_file", json!({"path": "notes", "content": "later"}));
+    let lines =
+        [calls([start(), wait(1), edit("sum.sh", "-", "+"), start(), note, wait(2)]), say("Ok.")];
+    let checks = ["failed", "passed"]
+        .map(|it| json!({"command": "sh test.sh", "verdict": it, "stale": true}));
+    assert_eq!(turn(world, "go", lines).0["checks"], json!(checks));
+}
+
+fn a_builds_ignored_output_is_no_edit(world: &World) {
+    world.write(".gitignore", "dist\n");
+    world.write("test.sh", "true\n");
+    world.write("build.sh", "mkdir dist; echo built > dist/app\n");
+    let (result, heard) =
+        turn(world, "go", [shell("sh test.sh"), shell("sh build.sh"), say("Ok.")]);
+    assert_eq!(
+        json!([heard.len(), result["doubt"], result["ignored"][0]["path"]]),
+        json!([3, null, "dist/app"])
+    );
+}
+
+fn an_edit_outdates_tests_with_no_checkpoints_too(world: &World) {
+    project(world);
+    let [fix, spoil] = [edit("sum.sh", "-", "+"), edit("sum.sh", "+", "-")].map(|it| calls([it]));
+    let lines = [fix, shell("sh test.sh"), spoil, say("Pass.")];
+    let (result, _) = turn(world, "--no-checkpoints --approval auto go", lines);
+    assert_has(text(&result["doubt"]), "has not been run since the last edit");
 }
 
 fn the_users_check_decides_whether_the_run_succeeds(world: &World) {

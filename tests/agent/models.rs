@@ -18,6 +18,7 @@ pub fn cases() -> Cases {
         a_failed_attempt_is_retried_and_leaves_no_trace,
         retries_are_bounded_and_the_work_so_far_is_kept,
         a_missing_model_or_bad_replay_is_wrong_usage,
+        the_way_to_costs_is_mentioned_once,
     ]
     .once()
     .and(cases![a_model_that_cannot_be_used_leaves_no_sandbox].caller_only())
@@ -142,4 +143,13 @@ fn a_missing_model_or_bad_replay_is_wrong_usage(world: &World) {
     }
     world.run("run --replay ../good.jsonl --sandbox-id sbx_1 go").exits(1).says("sbx_1");
     assert!(sandboxes(world).is_empty() && !world.exists("ran"));
+}
+
+fn the_way_to_costs_is_mentioned_once(world: &World) {
+    let model = serve([say("Done.")]);
+    let mentions = |flags| run(world, &model, flags).run().ok().stderr.contains("models refresh");
+    assert_eq!(
+        ["go", "--provider openai go", "--provider openai go"].map(mentions),
+        [false, true, false]
+    );
 }

@@ -3,11 +3,12 @@
 use serde_json::json;
 
 use super::{
-    assert_has, assert_has_all, calls, conversation, edit, say, sessions, shell, text, turn,
+    assert_has, assert_has_all, calls, conversation, edit, run, say, serve, sessions, shell, text,
+    turn,
 };
 use crate::{
     cases,
-    harness::{Cases, World},
+    harness::{Cases, Run, World},
 };
 
 pub fn cases() -> Cases {
@@ -18,6 +19,8 @@ pub fn cases() -> Cases {
             cases![
                 a_conflict_in_any_turn_changes_nothing,
                 the_models_own_undos_are_rewound_too,
+                the_models_undo_is_part_of_its_turn,
+                turns_whose_checkpoints_are_gone_keep_their_files_and_words,
                 either_half_goes_back_alone_and_the_model_is_told,
                 the_model_hears_once_of_an_undo_that_was_not_its_own,
             ]
@@ -88,6 +91,36 @@ fn the_models_own_undos_are_rewound_too(world: &World) {
     assert_eq!(world.snapshot(), first);
     world.run(&format!("session rewind {}", text(&id))).ok();
     assert!(world.snapshot().is_empty());
+}
+
+fn the_models_undo_is_part_of_its_turn(world: &World) {
+    let undo = || calls([("undo", json!({}))]);
+    turn(world, "one", [shell("echo a > a"), say("One.")]);
+    let first = world.snapshot();
+    let (second, _) = turn(world, "--continue two", [undo(), say("Two.")]);
+    assert_eq!(second["changes"], json!([{"path": "a", "kind": "deleted", "lines": [0, 1]}]));
+
+    // This turn cancels out, so `undo --turn` would take back the one before.
+    let model = serve([shell("touch b"), undo(), say("Three.")]);
+    let third = run(world, &model, "--continue three").run().ok().says("No file changed");
+    assert!(!third.stderr.contains("undo --turn"), "{}", third.stderr);
+
+    world.run("diff --turn").ok().shows("deleted file");
+    world.run("undo --turn").ok();
+    assert_eq!(world.snapshot(), first);
+    world.run("undo --turn").ok();
+    assert!(world.snapshot().is_empty());
+}
+
+fn turns_whose_checkpoints_are_gone_keep_their_files_and_words(world: &World) {
+    let id = turn(world, "one", [shell("touch a"), say("One.")]).0["session"].clone();
+    world.run("checkpoint forget").ok();
+    turn(world, "--continue two", [shell("touch b"), say("Two.")]);
+    let (rewind, before) =
+        (format!("session rewind {} 1", text(&id)), (world.snapshot(), sessions(world)));
+    world.run(&rewind).exits(1).says("history no longer holds");
+    assert_eq!((world.snapshot(), sessions(world)), before);
+    world.run(&format!("{rewind} --conversation")).ok();
 }
 
 fn either_half_goes_back_alone_and_the_model_is_told(world: &World) {

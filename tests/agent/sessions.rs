@@ -16,6 +16,9 @@ use crate::{
 
 const UUID: &str = "0E5C1D2A-7b1f-4c3e-9a55-0123456789ab";
 
+/// Prints more than a result holds, of a word that is not in the command.
+const FLOOD: &str = "yes private | head -n 9000 | tr a-z A-Z";
+
 pub fn cases() -> Cases {
     cases![after_a_kill_or_ctrl_c_every_call_has_an_answer_and_none_runs_twice].caller_only().and(
         cases![
@@ -24,6 +27,7 @@ pub fn cases() -> Cases {
             a_session_is_picked_on_a_terminal,
             a_session_has_one_holder_and_many_are_written_at_once,
             an_ephemeral_or_removed_session_leaves_no_words_behind,
+            unconfined_output_is_saved_with_the_sandbox,
             a_fork_goes_its_own_way,
             an_export_replays_to_the_same_files,
             a_home_of_any_length_works_and_a_damaged_one_is_named,
@@ -92,14 +96,18 @@ fn after_a_kill_or_ctrl_c_every_call_has_an_answer_and_none_runs_twice(world: &W
 }
 
 fn a_removed_sandbox_is_replaced_by_a_like_one(world: &World) {
-    let (first, _) = turn(world, "--env COLOUR=blue go", [shell("touch made"), say("One.")]);
+    let flags = "--env COLOUR=blue --env TOKEN=PRIVATE go";
+    let (first, _) = turn(world, flags, [shell("touch made"), say("One.")]);
     world.run(&format!("sandbox rm {}", text(&first["sandbox"]))).ok();
+    assert!(!holds_words(world));
     let rewind = format!("session rewind {} --dry-run", text(&first["session"]));
     world.run(&rewind).ok().shows("- made");
-    let model = serve([shell("echo $COLOUR"), say("Two.")]);
-    run(world, &model, "--continue more").run().ok().says("was removed");
+    let model = serve([shell("echo $COLOUR$TOKEN"), say("Two.")]);
+    let mut again = run(world, &model, "--continue more");
+    again.envs([("SANDBAR_ENV", "COLOUR=blue"), ("TOKEN", "never passed")]);
+    again.run().ok().says("was removed").says("TOKEN is no longer set");
     assert_has(&conversation(&model.heard()[0]), "sandbox was removed");
-    assert_has(&model.heard()[1].results[0], "blue");
+    assert_eq!(model.heard()[1].results, ["blue\n[exit 0]"]);
     assert_eq!(sessions(world)[0]["sandbox"], sandboxes(world)[0]["id"]);
 }
 
@@ -137,15 +145,29 @@ fn a_session_has_one_holder_and_many_are_written_at_once(world: &World) {
     holder.finish().exits(130);
 }
 
+fn holds_words(world: &World) -> bool {
+    let files = walkdir::WalkDir::new(&world.state).into_iter().flatten();
+    let mut contents =
+        files.filter(|it| it.file_type().is_file()).flat_map(|it| fs::read(it.path()));
+    contents.any(|bytes| String::from_utf8_lossy(&bytes).contains("PRIVATE"))
+}
+
+fn unconfined_output_is_saved_with_the_sandbox(world: &World) {
+    let (result, heard) =
+        turn(world, "--no-confine --approval auto go", [shell(FLOOD), say("Done.")]);
+    assert_has(&heard[1].results[0], &format!("{}/output/", text(&result["sandbox"])));
+    world.run(&format!("session rm {}", text(&result["session"]))).ok();
+    assert!(holds_words(world));
+    world.run(&format!("sandbox rm {}", text(&result["sandbox"]))).ok();
+    assert!(!holds_words(world));
+}
+
 fn an_ephemeral_or_removed_session_leaves_no_words_behind(world: &World) {
-    let holds_words = || {
-        let files = walkdir::WalkDir::new(&world.state).into_iter().flatten();
-        let mut contents =
-            files.filter(|it| it.file_type().is_file()).flat_map(|it| fs::read(it.path()));
-        contents.any(|bytes| String::from_utf8_lossy(&bytes).contains("PRIVATE"))
-    };
+    let holds_words = || holds_words(world);
     let lines = || [shell("touch new"), say("A PRIVATE answer.")];
     turn(world, "--ephemeral PRIVATE", lines());
+    let (_, heard) = turn(world, "--ephemeral go", [shell(FLOOD), say("Done.")]);
+    assert_has(&heard[1].results[0], "all of the output is in");
     assert!(!holds_words() && sessions(world).is_empty());
     world.run("undo").ok().shows("- new");
 

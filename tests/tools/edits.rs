@@ -15,7 +15,7 @@ pub fn cases() -> Cases {
         a_file_of_any_length_replaces_any_other
     ]
     .everywhere()
-    .and(cases![a_change_by_the_user_is_not_overwritten])
+    .and(cases![a_change_by_the_user_is_not_overwritten, a_link_and_its_target_are_one_file])
     .caller_only()
     .and(
         cases![
@@ -57,6 +57,22 @@ fn a_change_by_the_user_is_not_overwritten(world: &World) {
         session.ok("write_file", write(path, "model"));
         assert_eq!(world.read(path), "model");
     }
+}
+
+fn a_link_and_its_target_are_one_file(world: &World) {
+    world.host("mkdir dir; echo old > dir/file; ln -s dir/file link; ln -s dir way");
+    let session = Session::new(world);
+    for (seen, written) in [("link", "dir/file"), ("dir/file", "link"), ("link", "way/file")] {
+        session.ok("read_file", read(seen));
+        world.host("echo user >> dir/file");
+        assert_has(&session.refused("write_file", write(written, "model")), UNSEEN);
+        session.ok("read_file", read(seen));
+        session.sh("echo own >> link");
+        session.ok("write_file", write(written, "model\n"));
+    }
+    session.refused("read_file", read("way/new"));
+    world.write("dir/new", "user");
+    assert_has(&session.refused("write_file", write("way/new", "model")), UNSEEN);
 }
 
 fn the_models_own_commands_are_not_taken_for_the_user(world: &World) {

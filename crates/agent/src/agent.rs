@@ -60,15 +60,12 @@ impl Agent {
     ) {
         let mut queue = Queue::default();
         loop {
-            while queue.waiting.is_empty() {
-                if queue.is_closed {
-                    return;
-                }
+            while queue.waiting.is_empty() && !queue.is_closed {
                 let user = User::new(emit, false);
                 queue.take(requests.recv().await.unwrap_or(Request::Close), &user);
                 queue.take_steering(&user);
             }
-            let Some(request) = queue.waiting.pop_front() else { return };
+            let Some(request) = queue.waiting.pop_front() else { break };
             let user = User::new(emit, self.options.attended && !queue.is_closed);
             let (mut work, mut has_sender) = (pin!(self.obey(request, &user)), true);
             let done = loop {
@@ -85,6 +82,9 @@ impl Agent {
             if queue.waiting.is_empty() {
                 emit(Event::Idle);
             }
+        }
+        if self.session.is_ephemeral() {
+            self.tools.discard_saved().await.unwrap_or_else(|error| emit(Event::Error { error }));
         }
     }
 

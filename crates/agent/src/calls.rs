@@ -1,11 +1,14 @@
 //! Answers a reply's calls. Each is stored before it runs and when it has, so that none runs twice.
 
-use sandbar_core::{ActionId, Error, ErrorKind, Result};
+use futures::StreamExt;
+use sandbar_core::{
+    ActionId, ChangeCounts, DiffQuery, DiffRange, Error, ErrorKind, Result, Selection,
+};
 use sandbar_model::{Stop, ToolCall};
 use serde_json::json;
 
 use crate::{
-    Event,
+    Event, checks,
     data::enclose,
     session::Fact,
     tools::{Answer, Call, Context},
@@ -33,6 +36,7 @@ impl Turn<'_> {
                 _ => self.agent.tools.prepare(call),
             };
             let script = prepared.as_ref().ok().and_then(Call::command).map(str::to_owned);
+            let changes = prepared.as_ref().is_ok_and(Call::changes);
             let answer = async { self.run(&call.id, &prepared?, action).await }.await;
             let mut answer = answer.unwrap_or_else(|error| {
                 let answer = Answer::from(&error);
@@ -42,7 +46,8 @@ impl Turn<'_> {
                 answer
             });
             self.watchdog.note(call, script.as_deref(), &answer);
-            let check = self.checks.note(script.as_deref(), &answer);
+            let edits = self.has_edited(script.as_deref(), changes, &answer).await;
+            let check = self.checks.note(script.as_deref(), &answer, edits);
             let todos = answer.todos.take();
             let said = Fact::result(&call.id, &answer);
             self.finish(&call.id, answer, Some(said))?;
@@ -53,6 +58,28 @@ impl Turn<'_> {
             }
         }
         fatal.map_or(Ok(()), Err)
+    }
+
+    /// Whether a call outdates the checks before it. What a command changes in ignored files, such
+    /// as a build's output, does not.
+    async fn has_edited(&self, script: Option<&str>, changes: bool, answer: &Answer) -> bool {
+        let Some(history) = &self.agent.history else {
+            let has_run = answer.ending.is_some() || !answer.is_error;
+            return changes && has_run && script.is_none_or(checks::may_edit);
+        };
+        let is_file_tool = changes && script.is_none();
+        for step in answer.steps.iter().filter(|step| step.changes != ChangeCounts::default()) {
+            if is_file_tool || !self.checks.minds_edits(script.unwrap_or_default()) {
+                return true;
+            }
+            let range = DiffRange::Of(Selection::Entry(step.id.to_string()));
+            let query = DiffQuery { range, paths: Vec::new(), all: false, stat: true };
+            let Ok(mut files) = history.diff(&query).await else { return true };
+            if files.next().await.is_some() {
+                return true;
+            }
+        }
+        false
     }
 
     /// Runs the user's own command, and leaves the model word of it.
@@ -78,7 +105,7 @@ impl Turn<'_> {
 
     /// Records a call's answer.
     pub fn finish(&mut self, id: &str, answer: Answer, fact: Option<Fact>) -> Result<()> {
-        self.outcome.steps.extend_from_slice(&answer.steps);
+        self.outcome.add_steps(&answer);
         let state = answer.state_changed.then(|| self.agent.tools.state());
         let event = Event::answered(id, answer);
         self.agent.session.write_answer(&event, fact, state)?;

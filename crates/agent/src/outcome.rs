@@ -4,13 +4,16 @@ use std::{collections::BTreeSet, time::Duration};
 
 use futures::TryStreamExt;
 use sandbar_core::{
-    Change, DiffQuery, DiffRange, Error, History, OsText, Result, Selection, SessionId, Step,
-    TurnId,
+    Change, CheckpointId, DiffQuery, DiffRange, Error, History, OsText, Result, Selection,
+    SessionId, Step, TurnId,
 };
 use sandbar_model::{Reply, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::{Check, tools::Todo};
+use crate::{
+    Check,
+    tools::{Answer, Todo},
+};
 
 /// An install can change thousands of ignored files, and to compare them all is not worth its time.
 const MAX_IGNORED: usize = 50;
@@ -71,6 +74,9 @@ pub struct Outcome {
     /// The tokens that the replies took to write, and the time.
     #[serde(skip)]
     pace: (u64, Duration),
+    /// The steps that the model took back within the turn, and those undos.
+    #[serde(skip)]
+    cancelled: Vec<CheckpointId>,
 }
 
 impl Outcome {
@@ -91,6 +97,7 @@ impl Outcome {
             doubt: None,
             todos: Vec::new(),
             pace: Default::default(),
+            cancelled: Vec::new(),
         }
     }
 
@@ -108,6 +115,19 @@ impl Outcome {
         self.pace = (self.pace.0.saturating_add(reply.usage.output_tokens), self.pace.1 + time);
         self.tokens_per_second = rate(self.pace);
         rate((reply.usage.output_tokens, time))
+    }
+
+    pub(crate) fn add_steps(&mut self, answer: &Answer) {
+        if answer.undone.iter().any(|undone| self.steps.iter().any(|step| step.id == *undone)) {
+            let undos = answer.steps.iter().map(|step| &step.id);
+            self.cancelled.extend(answer.undone.iter().chain(undos).cloned());
+        }
+        self.steps.extend_from_slice(&answer.steps);
+    }
+
+    /// The steps that an undo of the turn would take back.
+    pub fn standing_steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(|step| !self.cancelled.contains(&step.id))
     }
 
     /// Records a failure, unless there has been one already.

@@ -5,7 +5,7 @@ use std::path::Path;
 use futures::{TryStreamExt, future::join_all};
 use sandbar_core::{OsText, Sandbox};
 
-use crate::Place;
+use crate::{Place, text_file::TextFile};
 
 /// The most bytes of one file of rules that the model is given.
 pub const MAX_RULES: usize = 64 << 10;
@@ -24,19 +24,10 @@ pub struct Rules {
 
 impl Rules {
     /// Reads a file's first bytes, of which more than [`MAX_RULES`] mean that it is too long.
-    /// A blank file has no rules.
+    /// A blank or binary file has no rules.
     pub fn new(path: &Path, bytes: &[u8]) -> Option<Self> {
-        let start = &bytes[..bytes.len().min(MAX_RULES)];
-        let utf16 = |unit: fn([u8; 2]) -> u16| {
-            let units: Vec<_> = start.as_chunks().0.iter().copied().map(unit).collect();
-            String::from_utf16_lossy(&units)
-        };
-        let text = match start {
-            [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-            [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-            _ => String::from_utf8_lossy(start).into_owned(),
-        };
-        let mut text = text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n");
+        let file = TextFile::decode(bytes[..bytes.len().min(MAX_RULES)].to_vec()).ok()?;
+        let mut text = file.text().trim().replace("\r\n", "\n");
         if bytes.len() > MAX_RULES {
             text += "\n[The file goes on. Read the rest if it may bear on your task.]";
         }
@@ -75,7 +66,7 @@ mod tests {
         let text = |bytes: &[u8]| Rules::new(Path::new("AGENTS.md"), bytes).map(|it| it.text);
         let saved = "\u{feff}Use tabs.\r\nÉcrivez.\r\n";
         let wide: Vec<_> = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [saved.as_bytes(), &wide] {
+        for bytes in [saved.as_bytes(), &wide, b"Use tabs.\n\xc9crivez."] {
             assert_eq!(text(bytes).unwrap(), "Use tabs.\nÉcrivez.");
         }
         assert_eq!(text("\u{feff} \r\n".as_bytes()), None);

@@ -13,6 +13,7 @@ mod outline;
 mod planning;
 mod read;
 mod recover;
+mod saved;
 mod schema;
 mod search;
 mod seen;
@@ -62,6 +63,9 @@ pub struct ToolOptions {
     pub command_timeout: Duration,
     /// Whether the front end answers [`Front::host_wanted`].
     pub ask_about_hosts: bool,
+    /// Where in the sandbox long output is saved. Its home outlasts a stop, and is writable in
+    /// every mode.
+    pub output_directory: PathBuf,
 }
 
 impl Default for ToolOptions {
@@ -72,6 +76,7 @@ impl Default for ToolOptions {
             shell: None,
             command_timeout: Duration::from_secs(300),
             ask_about_hosts: false,
+            output_directory: "~/.sandbar-output".into(),
         }
     }
 }
@@ -209,7 +214,7 @@ impl Toolbox {
 
     /// Goes on from a stored state.
     pub fn restore(&self, state: ToolState) {
-        *self.state.lock() = state;
+        self.state.lock().go_back_to(state);
     }
 
     fn remember<T>(&self, change: impl FnOnce(&mut ToolState) -> T) -> T {

@@ -2,6 +2,8 @@
 
 mod flags;
 
+use std::fs;
+
 use jiff::{SignedDuration, Timestamp};
 use sandbar::{Result, text};
 use sandbar_model::{Catalog, Cost, ModelSpec, Offer, Provider, Providers};
@@ -38,6 +40,16 @@ enum ModelsCommand {
 pub fn providers(app: &App) -> Providers {
     let home = app.sandbar.home();
     Providers::new(&home.config, &home.cache)
+}
+
+/// Whether to tell the user that the catalog would bring this provider's prices. It is true once.
+pub fn should_mention_catalog(app: &App, provider: &str) -> bool {
+    let (providers, cache) = (providers(app), &app.sandbar.home().cache);
+    let spec = provider.parse().map(|it| ModelSpec { provider: Some(it), ..ModelSpec::default() });
+    spec.is_ok_and(|spec| providers.is_in_catalog(&spec))
+        && providers.catalog().fetched().is_none()
+        && fs::create_dir_all(cache).is_ok()
+        && fs::File::create_new(cache.join("catalog-mentioned")).is_ok()
 }
 
 pub async fn run(app: &App, args: ModelsArgs) -> Result<u8> {

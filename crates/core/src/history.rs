@@ -146,13 +146,9 @@ pub enum Selection {
     /// All the steps of this turn.
     Turn(TurnId),
     /// All that these turns did.
-    Turns {
-        /// The turns, whose steps are taken.
-        turns: Vec<TurnId>,
-        /// The entries that they made. An undo among them is taken too if it reversed an earlier
-        /// turn's step, since it names no turn itself.
-        entries: Vec<CheckpointId>,
-    },
+    Turns(Vec<TurnId>),
+    /// An entry that a turn takes back. The undo becomes part of that turn's work.
+    ForTurn(CheckpointId, TurnId),
 }
 
 /// Which two states to compare.

@@ -16,6 +16,10 @@ const DRIVERS: &str = "cargo go npm pnpm yarn bun deno node make just mvn mvnw g
                        swift zig mix rake bazel meson cmake sbt stack cabal dart flutter ruff manage.py";
 const TEST_VERBS: &str = "test tests nextest verify --test";
 const BUILD_VERBS: &str = "build check clippy vet lint typecheck compile all package --build";
+const OTHER_VERBS: &str = "add install new init remove i fmt format";
+/// The drivers that take several targets. For the rest, what follows the verb is its argument.
+const RUN_MANY: &str = "make just mvn mvnw gradle gradlew rake sbt zig cmake";
+const ONLY_ASKS: &str = "--version --help -h --list --collect-only --co --dry-run";
 /// Words in front of the program that matters.
 const WRAPPERS: &str = "env time timeout nice exec command npx bunx uvx uv poetry pipenv pdm hatch \
                         bundle run sh bash python python3 ruby perl php xvfb-run";
@@ -36,17 +40,18 @@ pub fn check(words: &[String]) -> Option<(Kind, &[String])> {
     let is_wrapper = |word: &str| has(WRAPPERS, name(word)) || name(word).starts_with("python3.");
     let at = words.iter().position(|word| !is_setting(word) && !is_wrapper(word))?;
     let (program, arguments) = (name(&words[at]), &words[at + 1..]);
-    if words.iter().any(|word| has("--version --help --list --collect-only", word)) {
+    let is_make = program == "make";
+    if words.iter().any(|word| has(ONLY_ASKS, word))
+        || words.starts_with(&["command".into(), "-v".into()])
+        || (is_make && arguments.iter().any(|word| word == "-n"))
+    {
         return None;
     }
-    let is_driver = has(DRIVERS, program);
-    let adds = arguments.iter().any(|word| has("add install new init remove i", word));
-    let is_told = |verbs: &str| {
-        let mut told = arguments.iter().filter_map(|word| word.split(':').next());
-        is_driver && !adds && told.any(|word| has(verbs, word))
-    };
-    let is_make = program == "make";
-    let kind = if has(TESTERS, program)
+    let verbs = verbs(program, arguments);
+    let is_told = |list: &str| verbs.iter().any(|verb| has(list, verb));
+    let kind = if arguments.iter().any(|word| word == "--no-run") && is_told(TEST_VERBS) {
+        Kind::Build
+    } else if has(TESTERS, program)
         || is_test_script(program)
         || is_told(TEST_VERBS)
         || (is_make && is_told("check"))
@@ -64,6 +69,15 @@ pub fn check(words: &[String]) -> Option<(Kind, &[String])> {
     };
     let start = words.iter().position(|word| !word.contains('=')).unwrap_or(at);
     Some((kind, &words[start..]))
+}
+
+/// What a driver is told to do.
+fn verbs<'a>(program: &str, arguments: &'a [String]) -> Vec<&'a str> {
+    let own = arguments.iter().take_while(|word| has(DRIVERS, program) && *word != "--");
+    let verbs = own.filter_map(|word| word.split(':').next());
+    let is_verb =
+        |word: &&str| [TEST_VERBS, BUILD_VERBS, OTHER_VERBS].iter().any(|it| has(it, word));
+    verbs.filter(is_verb).take(if has(RUN_MANY, program) { usize::MAX } else { 1 }).collect()
 }
 
 /// `test.sh`, `run_tests.py`, `sum.test.js` and their like.
@@ -103,6 +117,25 @@ pub fn tells_of_success(output: &str) -> bool {
             || STARTS.iter().any(|start| line.starts_with(start))
             || counts(line, "passed passing")
     })
+}
+
+/// Whether a runner says that it found no tests, and nowhere that it ran some.
+pub fn tells_of_no_tests(output: &str) -> bool {
+    const PARTS: [&str; 6] = [
+        "Ran 0 tests",
+        "ok. 0 passed",
+        "[no test",
+        "No tests found",
+        "No tests were found",
+        "0 examples,",
+    ];
+    let is_none = |line: &str| {
+        let is_whole = |(at, _): (usize, &str)| !line[..at].ends_with(|c: char| c.is_ascii_digit());
+        PARTS.iter().any(|part| line.match_indices(part).any(is_whole))
+    };
+    let ran_some =
+        |line: &str| line.starts_with("ok  \t") || counts(line, "passed passing test tests");
+    output.lines().any(is_none) && !output.lines().any(|line| !is_none(line) && ran_some(line))
 }
 
 /// Whether a line has a number above zero in front of one of these words.

@@ -3,10 +3,12 @@
 mod known;
 mod script;
 
-use sandbar_core::{ChangeCounts, Ending, text};
+use std::collections::HashMap;
+
+use sandbar_core::{Ending, text};
 use serde::{Deserialize, Serialize};
 
-use self::known::Kind;
+use self::{known::Kind, script::Command};
 use crate::tools::Answer;
 
 /// The most bytes of a command that the record holds.
@@ -33,6 +35,8 @@ pub enum Verdict {
     Failed,
     /// Its script hid its status, and its output does not tell.
     Unknown,
+    /// It succeeded, but found no test to run.
+    Empty,
 }
 
 #[derive(Default)]
@@ -40,33 +44,59 @@ pub(crate) struct Checks {
     runs: Vec<(Kind, Check)>,
     /// How many of the first runs came before an edit.
     stale: usize,
+    /// The script of each running job, and whether an edit has come since it started.
+    jobs: HashMap<u32, (String, bool)>,
     has_objected: bool,
     /// Whether the user's own check has failed, and the model has made no call since.
     is_failure_unheeded: bool,
 }
 
 impl Checks {
+    /// Whether it matters to the record if this script has edited files.
+    pub fn minds_edits(&self, script: &str) -> bool {
+        self.stale < self.runs.len()
+            || !self.jobs.is_empty()
+            || script::parse(script).iter().any(|command| known::check(&command.words).is_some())
+    }
+
     /// Takes in a call's answer, and returns the check that it ran, if any.
-    pub fn note(&mut self, script: Option<&str>, answer: &Answer) -> Option<Check> {
+    pub fn note(&mut self, script: Option<&str>, answer: &Answer, edits: bool) -> Option<Check> {
         self.is_failure_unheeded = false;
-        let commands = script.map(script::parse).unwrap_or_default();
+        let ended = answer.job.filter(|_| answer.ending.is_some());
+        let ended = ended.and_then(|job| self.jobs.remove(&job));
+        if edits {
+            self.stale = self.runs.len();
+            self.jobs.values_mut().for_each(|(_, is_stale)| *is_stale = true);
+        }
+        if let Some((job, script)) = answer.job.zip(script) {
+            self.jobs.insert(job, (script.to_owned(), false));
+        }
+        let (script, is_stale) = match &ended {
+            Some((script, is_stale)) => (script.as_str(), *is_stale),
+            None => (script?, false),
+        };
+        let commands = script::parse(script);
         // A test says more than the build or the lint beside it.
         let found = (commands.iter().enumerate())
             .filter_map(|(at, command)| known::check(&command.words).map(|it| (it.0, at, it.1)))
             .max_by_key(|&(kind, at, _)| (kind, at));
-        let edits = answer.steps.iter().any(|step| step.changes != ChangeCounts::default());
-        if edits {
-            self.stale = self.runs.len();
-        }
         let ((kind, at, words), ending) = found.zip(answer.ending)?;
         let after = &commands[at + 1..];
+        let (shows, mut name) = (script::status_shows(&commands, at), words.join(" "));
         let verdict = match ending {
             Ending::Interrupted => return None,
             Ending::TimedOut => Verdict::Failed,
-            Ending::Code(0) if script::status_shows(&commands, at) => Verdict::Passed,
-            _ if script::status_shows(&commands, at) || known::tells_of_failure(&answer.output) => {
+            Ending::Code(0) if shows => {
+                let is_all_seen = ended.is_none() && !commands[at].is_piped();
+                let is_empty =
+                    kind == Kind::Test && is_all_seen && known::tells_of_no_tests(&answer.output);
+                if is_empty { Verdict::Empty } else { Verdict::Passed }
+            }
+            _ if shows => {
+                name = suspects(&commands, at, words);
                 Verdict::Failed
             }
+            _ if known::tells_of_failure(&answer.output) => Verdict::Failed,
             _ if after.iter().all(|command| known::keeps_the_end(&command.words))
                 && known::tells_of_success(&answer.output) =>
             {
@@ -74,8 +104,8 @@ impl Checks {
             }
             _ => Verdict::Unknown,
         };
-        let check = self.add(kind, &words.join(" "), verdict);
-        if edits && after.iter().any(|command| known::edits(&command.words)) {
+        let check = self.add(kind, &name, verdict);
+        if is_stale || edits && after.iter().any(|command| known::edits(&command.words)) {
             self.stale = self.runs.len();
         }
         Some(check)
@@ -123,6 +153,7 @@ impl Checks {
                 (Verdict::Failed, false) => "failed the last time that it ran",
                 (_, true) => "has not been run since the last edit",
                 (Verdict::Unknown, _) => "may have failed: its exit status was hidden",
+                (Verdict::Empty, _) => "ran no test",
                 (Verdict::Passed, _) => return None,
             };
             Some(format!("`{command}` {why}"))
@@ -135,10 +166,23 @@ impl Checks {
     }
 }
 
+/// A check that failed, with the checks before it and the commands after it that may be to blame.
+fn suspects(commands: &[Command], at: usize, words: &[String]) -> String {
+    let before = commands[..at].iter().filter(|it| it.guards_next());
+    let before = before.filter_map(|it| known::check(&it.words)).map(|(_, words)| words);
+    let after = commands[at..].windows(2).filter(|pair| !pair[0].is_piped());
+    let after = after.map(|pair| &pair[1].words[..]).filter(|words| !known::keeps_the_end(words));
+    let all: Vec<_> = before.chain([words]).chain(after).map(|words| words.join(" ")).collect();
+    all.join(" && ")
+}
+
+/// A guess from its words, for where no checkpoint can tell.
+pub(crate) fn may_edit(script: &str) -> bool {
+    script::parse(script).iter().any(|command| known::edits(&command.words))
+}
+
 #[cfg(test)]
 mod tests {
-    use sandbar_core::{CheckpointId, Step};
-
     use super::*;
 
     fn ran(code: u8, output: &str) -> Answer {
@@ -146,14 +190,13 @@ mod tests {
     }
 
     fn edited(answer: Answer) -> Answer {
-        let changes = ChangeCounts { modified: 1, ..ChangeCounts::default() };
-        let step = Step { id: CheckpointId::random(), changes, files: Vec::new(), git: false };
-        Answer { steps: vec![step], ..answer }
+        Answer { diff: Some(String::new()), ..answer }
     }
 
     #[test]
     fn a_status_that_the_script_hides_is_not_taken_for_success() {
         use Verdict::*;
+        const NONE: &str = "test result: ok. 0 passed; 0 failed";
         let (bad, good) = ("test result: FAILED. 1 passed; 1 failed", "test result: ok. 0 failed");
         for (script, code, output, verdict) in [
             ("cd x && RUST_LOG=1 timeout 60 cargo +nightly test 2>&1", 0, "", Some(Passed)),
@@ -173,11 +216,19 @@ mod tests {
             ("set -euo pipefail\nuv run python -m pytest | tail\necho done\n", 0, "", Some(Passed)),
             ("set -e; cargo test && echo ok; echo done", 0, "", Some(Unknown)),
             ("bash -c 'sh ./run_tests.sh'", 1, "", Some(Failed)),
+            ("python3 -m unittest", 0, "Ran 0 tests in 0.000s\n\nOK", Some(Empty)),
+            ("cargo test typo", 0, NONE, Some(Empty)),
+            ("cargo test add", 0, &format!("test result: ok. 2 passed\n{NONE}"), Some(Passed)),
+            ("set -o pipefail; cargo test | tail -1", 0, NONE, Some(Passed)),
+            ("go test ./...", 0, "?   \ta\t[no test files]\nok  \tb\t0.1s", Some(Passed)),
+            ("go test -run Typo", 0, "ok  \tb\t0.1s [no tests to run]", Some(Empty)),
+            ("command -v pytest; pytest -h; cargo run -- test; make -n test", 1, "", None),
+            ("ruff format tests; dart format test; npm install test", 0, "", None),
             ("echo 'cargo test'; grep -r pytest . # make", 0, "", None),
             ("cat > ci.sh <<'E'\ncargo test\nE\n", 0, "", None),
             ("test -f x; cat test.sh; pytest --version; make clean", 0, "", None),
         ] {
-            let check = Checks::default().note(Some(script), &ran(code, output));
+            let check = Checks::default().note(Some(script), &ran(code, output), false);
             assert_eq!(check.map(|check| check.verdict), verdict, "{script}");
         }
     }
@@ -186,7 +237,9 @@ mod tests {
     fn only_tests_that_pass_after_the_last_edit_leave_no_doubt() {
         let doubt = |calls: Vec<(&str, Answer)>| {
             let mut checks = Checks::default();
-            calls.iter().for_each(|(script, answer)| drop(checks.note(Some(script), answer)));
+            for (script, answer) in &calls {
+                checks.note(Some(script), answer, answer.diff.is_some());
+            }
             checks.doubt().unwrap_or_default()
         };
         let (pass, fail, edit) =
@@ -198,6 +251,13 @@ mod tests {
         assert_eq!(doubt(vec![("cargo test && sed -i x", edited(pass()))]), stale);
         let failed = "`pytest` failed the last time that it ran";
         assert_eq!(doubt(vec![("pytest", fail()), ("pytest a.py", pass())]), failed);
-        assert_eq!(doubt(vec![("pytest", fail()), ("ruff check", pass())]), failed);
+        for no_test in ["ruff check src tests", "cargo test --no-run", "cargo build -p tests"] {
+            assert_eq!(doubt(vec![("pytest", fail()), (no_test, pass())]), failed);
+        }
+        assert_eq!(doubt(vec![("pytest", fail()), ("make build test", pass())]), "");
+        assert_eq!(
+            doubt(vec![("cd a && make && cargo test && echo ok && cargo clippy | cat", fail())]),
+            "`make && cargo test && cargo clippy` failed the last time that it ran"
+        );
     }
 }

@@ -12,6 +12,17 @@ pub struct Command {
     is_muffled: bool,
 }
 
+impl Command {
+    /// Whether the next command runs only if this one succeeds.
+    pub fn guards_next(&self) -> bool {
+        self.join == Join::And
+    }
+
+    pub fn is_piped(&self) -> bool {
+        self.join == Join::Pipe
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Join {
     #[default]

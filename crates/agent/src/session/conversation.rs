@@ -79,7 +79,7 @@ impl Conversation {
     /// The same with one more message. A reply brings the server's own count.
     pub fn tokens_with(&self, message: &Message) -> u64 {
         match message {
-            Message::Reply(reply) if reply.usage.input_tokens > 0 => {
+            Message::Reply(reply) if reply.usage.input_tokens > 0 && !reply.usage.estimated => {
                 reply.usage.input_tokens.saturating_add(reply.usage.output_tokens)
             }
             _ => self.tokens.saturating_add((size(message) / BYTES_PER_TOKEN) as u64),

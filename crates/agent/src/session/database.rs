@@ -83,6 +83,10 @@ impl Database {
         database.create().map(|()| database)
     }
 
+    pub fn is_in_memory(&self) -> bool {
+        self.directory.is_none()
+    }
+
     /// The first write starts the log, which takes a sync. This one changes nothing.
     pub fn warm_up(&self) -> Result<()> {
         self.with(|it| it.pragma_update(None, "user_version", VERSION))

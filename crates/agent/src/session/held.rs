@@ -63,6 +63,11 @@ impl Session {
         self.conversation.tokens()
     }
 
+    /// Whether it goes with this process.
+    pub(crate) fn is_ephemeral(&self) -> bool {
+        self.sessions.0.is_in_memory()
+    }
+
     /// Reads the conversation from its last compaction on.
     pub(super) fn load(&mut self) -> Result<()> {
         self.conversation = Conversation::default();

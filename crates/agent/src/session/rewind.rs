@@ -63,13 +63,11 @@ impl Session {
             _ => None,
         });
         let (ids, prompts): (Vec<_>, Vec<_>) = prompts.unzip();
-        let entries: Vec<_> =
-            events.iter().flat_map(Event::steps).map(|it| it.id.clone()).collect();
-        let has_changes = !entries.is_empty();
+        let first_step = events.iter().flat_map(Event::steps).map(|step| &step.id).next();
 
         let files = match what {
             What::Conversation => None,
-            _ => undo(history, ids, entries, dry_run).await?,
+            _ => undo(history, ids, first_step, dry_run).await?,
         };
         if what == What::Files && files.is_none() {
             let error = format!("nothing to undo: no change from turn {turn} on still stands");
@@ -79,7 +77,7 @@ impl Session {
         if what != What::Files && !dry_run {
             let fact = match files.as_ref().and_then(|files| files.entry.as_ref()) {
                 Some(entry) => Some(Fact::Rewound(entry.id.clone())),
-                None if what == What::Conversation && has_changes => Some(Fact::note(
+                None if what == What::Conversation && first_step.is_some() => Some(Fact::note(
                     "The user took later turns out of this conversation, and kept their changes to \
                      the files. Read a file before you rely on it.",
                 )),
@@ -128,7 +126,7 @@ pub(super) fn check_turn(info: &SessionInfo, turn: u32) -> Result<u32> {
 async fn undo(
     history: Option<&dyn History>,
     turns: Vec<TurnId>,
-    entries: Vec<CheckpointId>,
+    first_step: Option<&CheckpointId>,
     dry_run: bool,
 ) -> Result<Option<sandbar_core::Rewound>> {
     let Some(history) = history else {
@@ -136,7 +134,7 @@ async fn undo(
         return Err(ErrorKind::Unsupported.error(error).hint(ONLY_TALK));
     };
     // History is dropped from its old end, so if it has the first step, it has them all.
-    if let Some(step) = entries.first() {
+    if let Some(step) = first_step {
         history.entry(step.as_str()).await.map_err(|error| match error.kind {
             ErrorKind::NotFound => (error.kind)
                 .error(format!("the files cannot be rewound: history no longer holds {step}"))
@@ -144,7 +142,7 @@ async fn undo(
             _ => error,
         })?;
     }
-    let undo = Rewind::Undo { selection: Selection::Turns { turns, entries }, merge: false };
+    let undo = Rewind::Undo { selection: Selection::Turns(turns), merge: false };
     match history.rewind(&undo, &RewindOptions { dry_run, ..RewindOptions::default() }).await {
         Ok(rewound) => Ok(Some(rewound)),
         Err(error) if error.kind == ErrorKind::NothingToDo => Ok(None),

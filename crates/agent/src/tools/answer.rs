@@ -18,6 +18,8 @@ pub struct Answer {
     pub is_error: bool,
     /// How the command ended, if one did.
     pub ending: Option<Ending>,
+    /// The job that it started or, with an `ending`, that it saw end by itself.
+    pub job: Option<u32>,
     /// What it changed.
     pub steps: Vec<Step>,
     /// Sandbar's own word on it, for the user and the model.

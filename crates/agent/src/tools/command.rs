@@ -1,14 +1,12 @@
 //! A command's output on its way to the user, as it comes, and to the model, cut to size.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use futures::TryStreamExt;
-use sandbar_core::{
-    Action, ActionId, ErrorKind, Exit, OsText, Output, OutputStream, Result, byte_stream,
-};
+use sandbar_core::{ErrorKind, Exit, Output, OutputStream, Result};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Answer, Context, Front, MAX_OUTPUT, Toolbox};
+use super::{Answer, Front, MAX_OUTPUT, Toolbox};
 use crate::excerpt::{Excerpt, readable};
 
 /// The most of one command's output that is saved for the model to read later.
@@ -89,7 +87,7 @@ impl<'a> Heard<'a> {
     }
 
     /// The start and the end of the output. If that is not all, the rest is saved in the sandbox.
-    pub async fn into_answer(mut self, tools: &Toolbox, context: &Context<'_>) -> Answer {
+    pub async fn into_answer(mut self, tools: &Toolbox) -> Answer {
         self.show(self.unshown.len());
         let (left_out, text) = (self.excerpt.left_out(), self.excerpt.text());
         let mut answer = Answer { notes: self.notes, ..Answer::default() };
@@ -98,29 +96,12 @@ impl<'a> Heard<'a> {
         }
         answer.output = Excerpt::shorten(&text, left_out, MAX_OUTPUT);
         let (lines, part) = (text.lines().count(), if left_out == 0 { "all" } else { "more" });
-        answer.advice.push(match tools.save(context, text + "\n").await {
+        answer.advice.push(match tools.save(text + "\n").await {
             Ok(path) => {
                 format!("{part} of the output is in {path}, {lines} lines: search or read it")
             }
             Err(_) => "to see all of the output, send it to a file in /tmp".into(),
         });
         answer
-    }
-}
-
-impl Toolbox {
-    /// Puts text in the sandbox's home, which outlasts a stop, and is writable in every mode.
-    pub(super) async fn save(&self, context: &Context<'_>, text: String) -> Result<OsText> {
-        let write = async |name: &ActionId, text: String| {
-            let action = Action { id: ActionId::random(), ..self.action(context, "save output") };
-            let path = PathBuf::from(format!("~/.sandbar-output/{name}"));
-            self.sandbox.write(&action, &path, byte_stream(text)).await
-        };
-        let name = ActionId::random();
-        let written = write(&name, text).await?;
-        if let Some(oldest) = self.remember(|state| state.save(name)) {
-            write(&oldest, "This output is no longer kept.\n".into()).await?;
-        }
-        Ok(written.path)
     }
 }

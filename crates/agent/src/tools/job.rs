@@ -49,6 +49,11 @@ impl Toolbox {
         })
     }
 
+    pub(super) fn started_job(&self, context: &Context<'_>) -> Answer {
+        let number = self.add_job(context, 0, &[]);
+        Answer { job: Some(number), ..Answer::saying(format!("started as job {number}")) }
+    }
+
     fn update_job(&self, job: Job, is_over: bool) {
         self.remember(|state| {
             if let Some(at) = state.jobs.iter().position(|known| known.number == job.number) {
@@ -93,12 +98,13 @@ impl Tool for Visit {
             exit => exit?,
         };
         job.offset += heard.length;
-        let mut answer = heard.into_answer(tools, context).await;
+        let mut answer = heard.into_answer(tools).await;
         if let Some(Exit { ending, lingers, mut steps }) = exit {
             let told = steps.iter().position(|step| Some(&step.id) == job.last_step.as_ref());
             job.last_step = steps.last().map(|step| step.id.clone());
             answer.steps = steps.split_off(told.map_or(0, |at| at + 1));
             answer.ending = (!lingers).then_some(ending);
+            answer.job = (!lingers && self.action != Some(Purpose::Stop)).then_some(id);
         }
         answer.advice.extend(answer.ending.is_none().then(|| format!("job {id} is still running")));
         tools.update_job(job, answer.ending.is_some());

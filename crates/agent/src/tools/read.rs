@@ -22,13 +22,13 @@ pub(super) struct ReadFile {
 impl Tool for ReadFile {
     async fn run(&self, tools: &Toolbox, _: &Context<'_>) -> Result<Answer> {
         let target = Target::new(tools, &self.path)?;
-        let content = target.read().await.inspect_err(|error| {
-            if error.kind == ErrorKind::NotFound {
-                target.see(b"");
-            }
-        })?;
-        target.see(&content);
-        let file = TextFile::decode(content)?;
+        let content = target.read().await;
+        match &content {
+            Ok(content) => target.see(content).await,
+            Err(error) if error.kind == ErrorKind::NotFound => target.see(b"").await,
+            Err(_) => {}
+        }
+        let file = TextFile::decode(content?)?;
         let limit = self.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX);
         let mut answer = page(&file.text(), self.offset.unwrap_or(1).max(1), limit);
         let oddities = file.oddities().join(" and ");

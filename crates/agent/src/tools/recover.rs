@@ -39,10 +39,7 @@ impl Toolbox {
     async fn rejoin(&self, context: &Context<'_>) -> Option<Answer> {
         let processes = self.sandbox.processes().await.ok()?;
         if processes.iter().any(|process| process.id == context.action && process.detached) {
-            return Some(Answer::saying(format!(
-                "started as job {}",
-                self.add_job(context, 0, &[])
-            )));
+            return Some(self.started_job(context));
         }
         let output = self.sandbox.attach(&context.action, 0, true).await.ok()?;
         let answer = self.follow(context, output).await.ok()?;

@@ -57,11 +57,8 @@ impl Tool for Shell {
             }
             let timeout = self.timeout.filter(|&seconds| seconds > 0).map(Duration::from_secs);
             let job = Command { detach: true, timeout, ..Command::default() };
-            drop(tools.start(context, &action, &self.command, job).await?);
-            return Ok(Answer::saying(format!(
-                "started as job {}",
-                tools.add_job(context, 0, &[])
-            )));
+            drop(tools.start(&action, &self.command, job).await?);
+            return Ok(tools.started_job(context));
         }
         let timeout = tools.timeout(self.timeout);
         let mut answer = tools.run_script(context, &action, &self.command, timeout).await?;
@@ -107,24 +104,16 @@ impl Toolbox {
     ) -> Result<Answer> {
         let (timeout, ask_about_hosts) = (Some(timeout), self.options.ask_about_hosts);
         let command = Command { timeout, ask_about_hosts, ..Command::default() };
-        self.follow(context, self.start(context, action, script, command).await?).await
+        self.follow(context, self.start(action, script, command).await?).await
     }
 
-    async fn start(
-        &self,
-        context: &Context<'_>,
-        action: &Action,
-        script: &str,
-        command: Command,
-    ) -> Result<OutputStream> {
+    async fn start(&self, action: &Action, script: &str, command: Command) -> Result<OutputStream> {
         let program = match self.options.shell.as_deref() {
             None => Program::Script(script.into()),
             Some(shell) if script.len() <= MAX_ARGUMENT => {
                 Program::Argv(vec![shell.into(), "-c".into(), script.into()])
             }
-            Some(shell) => {
-                Program::Argv(vec![shell.into(), self.save(context, script.into()).await?])
-            }
+            Some(shell) => Program::Argv(vec![shell.into(), self.save(script.into()).await?]),
         };
         let command = Command {
             program,
@@ -173,7 +162,7 @@ impl Toolbox {
             }
         };
         let job = exit.lingers.then(|| self.add_job(context, heard.length, &exit.steps));
-        let mut answer = heard.into_answer(self, context).await;
+        let mut answer = heard.into_answer(self).await;
         answer
             .advice
             .extend(job.map(|job| format!("processes that it started run on as job {job}")));

@@ -27,10 +27,18 @@ pub struct ToolState {
     /// Files as the model last knew them, the longest ago first.
     seen: VecDeque<(OsText, Fingerprint)>,
     /// The actions that saved long output, oldest first.
-    saved: VecDeque<ActionId>,
+    pub(super) saved: VecDeque<ActionId>,
 }
 
 impl ToolState {
+    /// Output that was saved since is still there, and must be cleared away in its turn.
+    pub(super) fn go_back_to(&mut self, earlier: Self) {
+        let later = std::mem::replace(self, earlier).saved;
+        if !later.is_empty() {
+            self.saved = later;
+        }
+    }
+
     pub(super) fn own(&mut self, steps: &[Step]) {
         for step in steps {
             push(&mut self.steps, step.id.clone(), MAX_STEPS);

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use sandbar_core::{Error, ErrorKind, OsText, Result, byte_stream};
+use sandbar_core::{Error, ErrorKind, OsText, Result, Search, byte_stream};
+use tokio::sync::OnceCell;
 
 use super::{Answer, Context, Toolbox};
 
@@ -14,22 +15,36 @@ const MAX_FILE: usize = 32 << 20;
 pub(super) struct Target<'a> {
     tools: &'a Toolbox,
     located: PathBuf,
-    /// Its path in the workspace. Elsewhere there is nobody else to change it.
-    shared_as: Option<OsText>,
+    shared_as: OnceCell<Option<OsText>>,
 }
 
 impl<'a> Target<'a> {
     pub fn new(tools: &'a Toolbox, path: &Path) -> Result<Self> {
-        let located = tools.locate(path)?;
-        Ok(Self { tools, shared_as: tools.in_workspace(&located).map(Into::into), located })
+        Ok(Self { tools, located: tools.locate(path)?, shared_as: OnceCell::new() })
     }
 
     pub fn name(&self) -> OsText {
-        self.shared_as.clone().unwrap_or_else(|| self.located.as_path().into())
+        self.tools.in_workspace(&self.located).unwrap_or_else(|| self.located.clone()).into()
+    }
+
+    /// Its path in the workspace, past any links. Elsewhere there is nobody else to change it.
+    async fn shared_as(&self) -> Option<&OsText> {
+        let find = async || {
+            let (path, named) = (self.located.as_path().into(), self.name());
+            let search =
+                Search { path, depth: Some(1), all: true, limit: Some(1), ..Search::default() };
+            let hit =
+                self.tools.sandbox.search(&search).await.ok().and_then(|mut it| it.hits.pop());
+            // A file that was not there when the model looked is known by the name that it used.
+            let is_better = |real: &OsText| self.tools.knows(real) || !self.tools.knows(&named);
+            let path = hit.map(|hit| hit.path).filter(is_better).unwrap_or_else(|| self.name());
+            inside(path)
+        };
+        self.shared_as.get_or_init(find).await.as_ref()
     }
 
     pub async fn read(&self) -> Result<Vec<u8>> {
-        self.tools.read(&self.located, MAX_FILE).await
+        tokio::join!(self.tools.read(&self.located, MAX_FILE), self.shared_as()).0
     }
 
     pub async fn read_if_there(&self) -> Result<Option<Vec<u8>>> {
@@ -39,23 +54,30 @@ impl<'a> Target<'a> {
         }
     }
 
-    pub fn is_known(&self) -> bool {
-        self.shared_as.as_ref().is_some_and(|file| self.tools.knows(file))
+    pub async fn is_known(&self) -> bool {
+        self.tools.knows(&self.name())
+            || self.shared_as().await.is_some_and(|file| self.tools.knows(file))
     }
 
-    pub fn see(&self, content: &[u8]) {
-        self.shared_as.iter().for_each(|file| self.tools.see(file, content));
+    pub async fn see(&self, content: &[u8]) {
+        self.shared_as().await.iter().for_each(|file| self.tools.see(file, content));
     }
 
     pub async fn has_unseen_change(&self, content: &[u8]) -> bool {
-        let Some(file) = &self.shared_as else { return false };
+        let Some(file) = self.shared_as().await else { return false };
         self.tools.has_unseen_change(file, content).await
     }
 
-    pub async fn write(&self, context: &Context<'_>, tool: &str, content: Bytes) -> Result<Answer> {
+    pub async fn write(
+        &mut self,
+        context: &Context<'_>,
+        tool: &str,
+        content: Bytes,
+    ) -> Result<Answer> {
         let action = self.tools.action(context, self.label(tool));
         let written =
             self.tools.sandbox.write(&action, &self.located, byte_stream(content)).await?;
+        self.shared_as = inside(written.path).into();
         let steps = Vec::from_iter(written.step);
         self.tools.remember(|state| state.own(&steps));
         Ok(Answer { steps, notes: written.notes, ..Answer::default() })
@@ -64,6 +86,10 @@ impl<'a> Target<'a> {
     pub fn label(&self, tool: &str) -> String {
         format!("{tool} {}", self.name().display())
     }
+}
+
+fn inside(path: OsText) -> Option<OsText> {
+    (path.as_path().is_relative() && !path.as_path().starts_with("~")).then_some(path)
 }
 
 impl Toolbox {

@@ -63,8 +63,8 @@ impl Undo {
                 ))
                 .hint(BY_HAND));
         }
-        let undo =
-            Rewind::Undo { selection: Selection::Entry(target.id.to_string()), merge: false };
+        let selection = Selection::ForTurn(target.id.clone(), context.turn.clone());
+        let undo = Rewind::Undo { selection, merge: false };
         let options = RewindOptions { dry_run, ..RewindOptions::default() };
         // History's own hints are about flags, which the model does not have.
         let rewound = history.rewind(&undo, &options).await.map_err(|error| error.hint(BY_HAND))?;

@@ -54,16 +54,17 @@ impl Tool for WriteFile {
         let target = Target::new(tools, &self.path)?;
         let before = Self::replaced(&target).await?;
         // What the user changes while they look at the preview is not what they approve of losing.
-        target.see(before.as_deref().unwrap_or_default());
+        target.see(before.as_deref().unwrap_or_default()).await;
         let diff = self.diff(&target, before, diff::MAX_PREVIEW);
         Ok(Preview::Edit { path: target.name().to_string(), diff })
     }
 
     async fn run(&self, tools: &Toolbox, context: &Context<'_>) -> Result<Answer> {
-        let target = Target::new(tools, &self.path)?;
-        let before = if target.is_known() { Some(Self::replaced(&target).await?) } else { None };
+        let mut target = Target::new(tools, &self.path)?;
+        let before =
+            if target.is_known().await { Some(Self::replaced(&target).await?) } else { None };
         let answer = target.write(context, "write_file", self.content.clone().into()).await?;
-        target.see(self.content.as_bytes());
+        target.see(self.content.as_bytes()).await;
         let diff = match (before, answer.steps.first(), tools.history.as_deref()) {
             (Some(before), ..) => Some(self.diff(&target, before, diff::MAX_SHOWN)),
             (None, Some(step), _) if step.changes.modified == 0 => {
@@ -120,7 +121,7 @@ impl Tool for EditFile {
     }
 
     async fn run(&self, tools: &Toolbox, context: &Context<'_>) -> Result<Answer> {
-        let target = Target::new(tools, &self.path)?;
+        let mut target = Target::new(tools, &self.path)?;
         let before = target.read().await?;
         let is_stale = target.has_unseen_change(&before).await;
         let Edited { content, lines, diff } = self.apply(&target, before, diff::MAX_SHOWN)?;
@@ -130,7 +131,7 @@ impl Tool for EditFile {
                 .advice
                 .push("the file had changed since you read it; that change is kept".into());
         } else {
-            target.see(&content);
+            target.see(&content).await;
         }
         let output = match lines[..] {
             [line] => format!("replaced the text at line {line}"),

@@ -11,7 +11,7 @@ use std::{
 
 use jiff::Timestamp;
 use sandbar_core::{
-    EntryKind, Error, ErrorKind, Result, Rewind, RewindOptions, Rewound, TreePath, text,
+    EntryKind, Error, ErrorKind, Result, Rewind, RewindOptions, Rewound, Selection, TreePath, text,
 };
 
 pub use self::merge::{Merge, Shift};
@@ -135,7 +135,13 @@ impl Recorder {
         };
         let only = if self.leaves_rest(targets, &scope, after)? { scope.0 } else { Vec::new() };
         let reverses = targets.iter().map(|target| target.id.clone()).collect();
-        Ok(Stored { reverses, only, ..new(kind, label) })
+        let (session, turn) = match (rewind, targets) {
+            (Rewind::Undo { selection: Selection::ForTurn(_, turn), .. }, [own]) => {
+                (own.session.clone(), Some(turn.clone()))
+            }
+            _ => (None, None),
+        };
+        Ok(Stored { reverses, only, session, turn, ..new(kind, label) })
     }
 
     /// Whether, in `state`, some change that the targets made outside `scope` still stands.

@@ -1,10 +1,11 @@
 //! Finds entries: by id or name, and by where they stand in the chain of undos.
 
-use std::collections::{HashMap, HashSet};
-
-use sandbar_core::{
-    CheckpointId, EntryKind, Error, ErrorKind, Result, Selection, TreePath, TurnId, text,
+use std::{
+    collections::{HashMap, HashSet},
+    slice,
 };
+
+use sandbar_core::{EntryKind, Error, ErrorKind, Result, Selection, TreePath, TurnId, text};
 
 use crate::{
     state::{Directory, Scope, compare},
@@ -51,43 +52,45 @@ impl Archive {
 
     /// The entries that an undo of `scope` would take back, newest first.
     pub fn to_undo(&self, selection: &Selection, scope: &Scope) -> Result<Vec<Stored>> {
-        let turns = match selection {
-            Selection::Turn(turn) => vec![turn.clone()],
-            Selection::Turns { turns, entries } => return self.done_by(turns, entries, scope),
-            Selection::Entry(checkpoint) => {
-                return Ok(vec![self.to_undo_by_id(checkpoint, scope)?]);
-            }
-            Selection::LastStep | Selection::LastTurn => {
-                let last = self.standing_steps(scope, None).next().transpose()?;
-                match (selection, last.ok_or_else(|| nothing_to("undo"))?) {
-                    (Selection::LastTurn, Stored { turn: Some(turn), .. }) => vec![turn],
-                    (_, last) => return Ok(vec![last]),
-                }
-            }
+        let found = match selection {
+            Selection::Entry(checkpoint) => vec![self.to_undo_by_id(checkpoint, scope)?],
+            Selection::ForTurn(id, _) => vec![self.to_undo_by_id(id.as_str(), scope)?],
+            Selection::Turn(turn) => self.done_by(slice::from_ref(turn), scope)?,
+            Selection::Turns(turns) => self.done_by(turns, scope)?,
+            _ => self.last(*selection == Selection::LastTurn, scope)?,
         };
-        let steps = self.standing_steps(scope, Some(&turns)).collect::<Result<Vec<_>>>()?;
-        if steps.is_empty() { Err(nothing_to("undo")) } else { Ok(steps) }
+        if found.is_empty() { Err(nothing_to("undo")) } else { Ok(found) }
     }
 
-    fn done_by(
-        &self,
-        turns: &[TurnId],
-        made: &[CheckpointId],
-        scope: &Scope,
-    ) -> Result<Vec<Stored>> {
-        let steps = self.standing_steps(scope, Some(turns)).map(|step| step.map(|step| step.id));
-        let (steps, mut found) = (steps.collect::<Result<HashSet<_>>>()?, Vec::<Stored>::new());
+    /// The newest step that stands, or all of the newest turn that has any work standing.
+    fn last(&self, whole_turn: bool, scope: &Scope) -> Result<Vec<Stored>> {
         for standing in self.standings() {
-            let Standing { entry, is_undone, .. } = standing?;
-            let is_their_undo = entry.kind == EntryKind::Undo && made.contains(&entry.id);
-            if steps.contains(&entry.id) || (is_their_undo && !is_undone) {
-                found.push(entry);
-            } else if is_undone && entry.turn.as_ref().is_some_and(|turn| turns.contains(turn)) {
-                // A step and its undo within the turns cancel out.
-                found.retain(|undo| !undo.reverses.contains(&entry.id));
+            let standing = standing?;
+            let found = match (self.stands(&standing, scope)?, &standing.entry.turn) {
+                (true, Some(turn)) if whole_turn => self.done_by(slice::from_ref(turn), scope)?,
+                (true, _) if standing.entry.step => vec![standing.entry],
+                _ => continue,
+            };
+            if !found.is_empty() {
+                return Ok(found);
             }
         }
-        if found.is_empty() { Err(nothing_to("undo")) } else { Ok(found) }
+        Ok(Vec::new())
+    }
+
+    fn done_by(&self, turns: &[TurnId], scope: &Scope) -> Result<Vec<Stored>> {
+        let mut found = Vec::<Stored>::new();
+        for standing in self.standings() {
+            let standing = standing?;
+            if standing.entry.turn.as_ref().is_some_and(|turn| turns.contains(turn)) {
+                // A step and its undo within the turns cancel out.
+                if standing.is_undone {
+                    found.retain(|undo| !undo.reverses.contains(&standing.entry.id));
+                }
+                found.extend(self.stands(&standing, scope)?.then_some(standing.entry));
+            }
+        }
+        Ok(found)
     }
 
     /// The newest undo that still stands, unless a step has come since.
@@ -124,23 +127,14 @@ impl Archive {
         Err(ErrorKind::NothingToDo.error(format!("nothing to undo: {} {why}", entry.id)))
     }
 
-    /// The steps whose changes in `scope` have not been taken back.
-    fn standing_steps(
-        &self,
-        scope: &Scope,
-        turns: Option<&[TurnId]>,
-    ) -> impl Iterator<Item = Result<Stored>> {
-        let stands = move |Standing { entry, is_undone, undone_paths }| {
-            let undone = Scope(undone_paths);
-            let stands = entry.step
-                && !is_undone
-                && turns
-                    .is_none_or(|turns| entry.turn.as_ref().is_some_and(|it| turns.contains(it)))
-                && !scope.0.iter().all(|path| undone.contains(path))
-                && self.touches(&entry, scope)?;
-            Ok(stands.then_some(entry))
-        };
-        self.standings().filter_map(move |standing| standing.and_then(stands).transpose())
+    /// Whether it is a step or a turn's undo, with changes in `scope` that have not been taken back.
+    fn stands(&self, standing: &Standing, scope: &Scope) -> Result<bool> {
+        let Standing { entry, is_undone, undone_paths } = standing;
+        let undone = Scope(undone_paths.clone());
+        Ok((entry.step || (entry.kind == EntryKind::Undo && entry.turn.is_some()))
+            && !is_undone
+            && !scope.0.iter().all(|path| undone.contains(path))
+            && self.touches(entry, scope)?)
     }
 
     /// An entry is undone if a later one reverses it, and is not undone itself.

@@ -37,6 +37,9 @@ pub struct RunArgs {
     /// stream-json reads prompts, answers and interrupts from stdin, one a line
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     input_format: InputFormat,
+    /// With --input-format stream-json: a command waits for your word on a host that would be refused
+    #[arg(long, requires = "input_format")]
+    pub ask_about_hosts: bool,
     #[command(flatten)]
     pub apply: ApplyFlag,
     #[command(flatten)]

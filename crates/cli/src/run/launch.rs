@@ -25,7 +25,10 @@ pub struct Launch {
     /// The flags that gave the model.
     #[serde(skip)]
     pub flags: Option<ModelArgs>,
+    /// Without the variables that were given a value, which may be a secret.
     spec: SandboxSpec,
+    /// The names of those.
+    valued: Vec<OsText>,
     upkeep: Upkeep,
     /// A provider, and the address that the user gave for it. One that may hold a secret is blank.
     server: Option<(String, String)>,
@@ -42,6 +45,8 @@ impl Launch {
 
     pub fn remember(&mut self, record: &Record, session: &mut Session) -> Result<()> {
         (self.spec, self.upkeep) = (record.spec.clone(), record.upkeep.clone());
+        let valued = self.spec.env.extract_if(.., |(_, value)| value.is_some());
+        self.valued = valued.map(|(name, _)| name).collect();
         (session.info.sandbox, session.info.workspace) =
             (record.id.clone(), record.workspace.clone());
         session.launch = serde_json::to_value(&*self).context(|| "cannot store the session")?;
@@ -97,11 +102,25 @@ impl Launch {
     }
 
     /// The session's sandbox, or a like one if that has been removed.
-    pub async fn sandbox_again(&mut self, app: &App, session: &mut Session) -> Result<Handle> {
+    pub async fn sandbox_again(
+        &mut self,
+        app: &App,
+        choice: &Choice,
+        session: &mut Session,
+    ) -> Result<Handle> {
         if let Some(record) = find_sandbox(app, &session.info)? {
             return app.sandbar.open(&record.id).await;
         }
-        let spec = SandboxSpec { from: None, ..self.spec.clone() };
+        let (mut spec, settings) =
+            (SandboxSpec { from: None, ..self.spec.clone() }, choice.new.spec()?.env);
+        for name in &self.valued {
+            match settings.iter().rfind(|(set, _)| set == name) {
+                Some(variable) => spec.env.push(variable.clone()),
+                None => app.sandbar.reporter().note(format!(
+                    "{name} is no longer set: its --env value went with the removed sandbox"
+                )),
+            }
+        }
         let upkeep = Upkeep { name: None, ..self.upkeep.clone() };
         let sandbox = app.sandbar.create(workspace(app, &session.info)?, spec, upkeep).await?;
         (self.owns_sandbox, self.is_new_sandbox) = (true, true);

@@ -17,7 +17,7 @@ const FILES: usize = 8;
 const WIDTH: usize = 160;
 
 pub fn call_line(name: &str, arguments: &Value) -> String {
-    let fields = ["command", "pattern", "symbol", "path"].into_iter();
+    let fields = ["command", "pattern", "symbol", "path", "question"].into_iter();
     let shown: Vec<_> = fields.filter_map(|field| arguments[field].as_str()).collect();
     let shown = changes::headline(&shown.join(" "), WIDTH);
     match name {
@@ -89,7 +89,8 @@ pub fn usage_line(usage: Usage, tokens_per_second: Option<f64>) -> Option<String
         cached => format!(" ({} cached)", tokens(cached)),
     };
     let (read, written) = (tokens(usage.input_tokens), tokens(usage.output_tokens));
-    let mut parts = vec![format!("{read} tokens in{cached}, {written} out")];
+    let about = if usage.estimated { "about " } else { "" };
+    let mut parts = vec![format!("{about}{read} tokens in{cached}, {written} out")];
     parts.extend(tokens_per_second.map(|rate| format!("{rate:.0} a second")));
     parts.extend(usage.cost.map(|cost| cost.to_string()));
     (usage != Usage::default()).then(|| parts.join(", "))

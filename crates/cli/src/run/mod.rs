@@ -65,7 +65,7 @@ async fn work(app: &App, args: &RunArgs, transcript: &Transcript) -> Result<u8> 
     };
     let listen = async {
         match is_driven {
-            true => requests::read(&send, &emit).await,
+            true => requests::read(&opened.sandbox, asked, &send, &emit).await,
             false => questions::answer(app, &opened.sandbox, asked, &send).await,
         }
         std::future::pending::<Infallible>().await
@@ -119,7 +119,6 @@ async fn close(
     if !args.reads_requests() {
         transcript.result(&outcome, (fate != Fate::Removed).then_some(&record.id))?;
     }
-    let has_steps = !outcome.steps.is_empty();
-    opened.farewell(app, args, fate, has_steps, is_applied).await.iter().for_each(ui::aside);
+    opened.farewell(app, args, fate, &outcome, is_applied).await.iter().for_each(ui::aside);
     Ok(outcome.error.as_ref().map_or(0, |error| crate::exit_code(error, 1)))
 }

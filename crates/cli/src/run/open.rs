@@ -60,7 +60,7 @@ pub async fn open(
     attended: bool,
 ) -> Result<(Agent, Opened)> {
     // All that can be wrong with the command line shows before there is a sandbox to clear away.
-    let (tools, rules) = (tool_options(args)?, user_rules(app)?);
+    let (mut tools, rules) = (tool_options(args)?, user_rules(app)?);
     let mode = mode(args)?;
     let (model, sandbox, mut session, sessions, mut launch) = match wanted(app, args, which).await?
     {
@@ -68,7 +68,7 @@ pub async fn open(
             let mut session = sessions.resume(&id)?;
             let mut launch = Launch::of(&session)?;
             let model = launch.model(app, args, Some(&session.info))?;
-            let sandbox = launch.sandbox_again(app, &mut session).await?;
+            let sandbox = launch.sandbox_again(app, &args.choice, &mut session).await?;
             (model, sandbox, session, sessions, launch)
         }
         Wanted::New(id) => begin(app, args, id).await?,
@@ -80,6 +80,10 @@ pub async fn open(
         session.info.mode = mode;
     }
 
+    if !record.spec.confine {
+        // Its home is the user's own.
+        tools.output_directory = app.sandbar.directory(&record.id).join("output");
+    }
     let (conduct, workspace) = (args.conduct.clone(), record.root_inside());
     let options = Options {
         place: Place {
@@ -241,7 +245,8 @@ fn tool_options(args: &RunArgs) -> Result<ToolOptions> {
         no_shell: conduct.no_shell,
         shell: conduct.shell.clone(),
         command_timeout: conduct.command_timeout,
-        ask_about_hosts: has_terminal() && !args.reads_requests(),
+        ask_about_hosts: if args.reads_requests() { args.ask_about_hosts } else { has_terminal() },
+        ..ToolOptions::default()
     };
     options.check().map(|()| options)
 }

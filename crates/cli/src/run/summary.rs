@@ -10,6 +10,7 @@ use crate::{
     app::App,
     changes,
     exec::quote,
+    models,
     ui::{BOLD, DIM},
 };
 
@@ -17,7 +18,8 @@ const FILES: usize = 20;
 const IGNORED: usize = 4;
 /// The flags that a session does not remember, and that should hold for its next turn too.
 const REPEATED: &str = "approval check system disable_tool no_shell shell compaction thinking \
-                        temperature max_tokens context_window tool_calls no_stream api_version";
+                        temperature max_tokens context_window tool_calls no_stream api_version \
+                        command_timeout stall_timeout";
 
 pub(super) fn of_turn(sandbox: &Record, outcome: &Outcome) -> Vec<String> {
     if outcome.replies == 0 {
@@ -60,13 +62,17 @@ impl Opened {
         app: &App,
         args: &RunArgs,
         fate: Fate,
-        has_steps: bool,
+        outcome: &Outcome,
         is_applied: bool,
     ) -> Vec<String> {
         let (record, sandbar, mut lines) = (&self.sandbox.record, sandbar_command(app), Vec::new());
         let mut advise = |what: &str, command: String| {
             lines.push(format!("{DIM}{what:10}{DIM:#} {BOLD}{sandbar} {command}{BOLD:#}"))
         };
+        let is_unpriced = outcome.usage.input_tokens > 0 && outcome.usage.cost.is_none();
+        if is_unpriced && models::should_mention_catalog(app, &self.session.provider) {
+            advise("To see costs from now on:", "models refresh".into());
+        }
         let id = &record.id;
         let is_inside = env::current_dir()
             .is_ok_and(|here| here == app.cwd && here.starts_with(&record.workspace.root));
@@ -78,7 +84,7 @@ impl Opened {
                 advise("Review:", format!("diff --sandbox-id {id}"));
                 advise("Apply:", format!("apply --sandbox-id {id}"));
             }
-        } else if has_steps {
+        } else if outcome.standing_steps().next().is_some() {
             let whose = if is_inside { String::new() } else { format!(" --sandbox-id {id}") };
             advise("Review:", format!("diff --turn{whose}"));
             advise("Take back:", format!("undo --turn{whose}"));
@@ -130,7 +136,7 @@ fn changed(outcome: &Outcome) -> Vec<String> {
         named.extend((outcome.ignored.len() > IGNORED).then(|| "and more".into()));
         lines.push(format!("Ignored files changed: {}", named.join(", ")));
     }
-    if outcome.steps.iter().any(|step| step.git) {
+    if outcome.standing_steps().any(|step| step.git) {
         lines.push("Git's history or state changed.".into());
     }
     if lines.is_empty() {
