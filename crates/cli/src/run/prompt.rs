@@ -1,4 +1,4 @@
-//! The task: from the command line, a file or a pipe.
+//! The task: from the command line, a file or a pipe. Text is UTF-8, or UTF-16 with its mark.
 
 use std::{
     fs::File,
@@ -6,6 +6,7 @@ use std::{
     path::Path,
 };
 
+use encoding_rs_io::DecodeReaderBytes;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sandbar::{Context, ErrorKind, OsText, Result};
 
@@ -22,9 +23,10 @@ pub fn first_prompt(args: &RunArgs) -> Result<Option<String>> {
     let is_piped = !args.reads_requests() && input::is_worth_reading();
     let (mut prompt, has_data) = match (&args.prompt, &args.prompt_file) {
         (Some(prompt), _) => (prompt.clone(), is_piped),
-        (_, Some(path)) if path != Path::new("-") => {
-            (text(File::open(path), &OsText::from(path).to_string())?, is_piped)
-        }
+        (_, Some(path)) if path != Path::new("-") => (
+            text(File::open(path).map(DecodeReaderBytes::new), &OsText::from(path).to_string())?,
+            is_piped,
+        ),
         (_, Some(_)) if args.reads_requests() => {
             return Err(ErrorKind::Usage.error("stdin cannot hold both the task and the requests"));
         }
@@ -58,9 +60,9 @@ pub fn needed(args: &RunArgs) -> Result<String> {
 }
 
 fn open_text(path: &Path) -> io::Result<impl Read> {
-    let mut file = BufReader::new(File::open(path)?);
+    let mut file = BufReader::new(DecodeReaderBytes::new(File::open(path)?));
     if file.fill_buf()?.contains(&0) {
-        let error = ErrorKind::Usage.error("it is not UTF-8 text");
+        let error = ErrorKind::Usage.error("it is not text");
         return Err(error.hint("put it in the workspace, and name it in the task").into());
     }
     Ok(file)
@@ -85,14 +87,14 @@ fn text(source: io::Result<impl Read>, name: &str) -> Result<String> {
         return Err(ErrorKind::Usage
             .error(format!("the task in {name} is longer than {} MiB", MAX_PROMPT >> 20)));
     }
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim().to_owned())
+    Ok(text.replace("\r\n", "\n").trim().to_owned())
 }
 
 /// A parent may leave a pipe open and never write to it, which would look like a hang.
-fn stdin() -> io::Stdin {
+fn stdin() -> impl Read {
     let (stdin, patience) = (io::stdin(), Timespec { tv_sec: 2, tv_nsec: 0 });
     if poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&patience)) == Ok(0) {
         ui::note("waiting for piped input; if there is none, run with </dev/null");
     }
-    stdin
+    DecodeReaderBytes::new(stdin)
 }
