@@ -83,12 +83,18 @@ fn cut_point<'a>(bytes: impl Iterator<Item = &'a u8> + Clone) -> Option<usize> {
 /// What a terminal would show: no escape codes, and only the last state of a progress bar.
 pub(crate) fn readable(bytes: &[u8]) -> String {
     let text = String::from_utf8_lossy(bytes).replace('\0', "\u{2400}");
-    let lines = text.trim_start_matches('\u{feff}').lines().map(|line| {
+    let (mut rest, mut shown) = (text.trim_start_matches('\u{feff}'), String::new());
+    // A flood has millions of lines, so those that need no work are copied together.
+    while let Some(at) = rest.bytes().position(|it| matches!(it, 0..=8 | 11..=31 | 127)) {
+        let start = rest[..at].rfind('\n').map_or(0, |before| before + 1);
+        let end = rest[at..].find('\n').map_or(rest.len(), |after| at + after);
         // A line at a time, so that an escape code that is never closed hides little.
-        let plain = anstream::adapter::strip_str(line).to_string();
-        plain.rsplit('\r').find(|state| !state.trim().is_empty()).unwrap_or_default().to_owned()
-    });
-    lines.collect::<Vec<_>>().join("\n")
+        let plain = anstream::adapter::strip_str(&rest[start..end]).to_string();
+        shown += &rest[..start];
+        shown += plain.rsplit('\r').find(|state| !state.trim().is_empty()).unwrap_or_default();
+        rest = &rest[end..];
+    }
+    shown + rest.strip_suffix('\n').unwrap_or(rest)
 }
 
 #[cfg(test)]
@@ -120,6 +126,12 @@ mod tests {
         for limit in 30..40 {
             assert!(!excerpt(limit, output.as_bytes(), 5).contains('\u{fffd}'));
         }
+    }
+
+    #[test]
+    fn plain_lines_stay_as_they_are_around_those_that_are_cleaned() {
+        assert_eq!(readable(b"a\n\tb\n\x1b[1mc\r\n\nd\n"), "a\n\tb\nc\n\nd");
+        assert_eq!(readable(b"a\r\n"), "a");
     }
 
     #[test]
