@@ -9,6 +9,9 @@ pub fn cases() -> Cases {
         work_in_memory_is_applied_on_leaving_if_that_was_asked_for,
         a_fork_goes_on_in_a_copy_until_it_is_applied,
         an_undo_that_conflicts_is_not_accepted_by_enter,
+        a_preview_that_no_longer_holds_is_shown_again_and_not_carried_out,
+        an_open_timeline_follows_the_agent_and_keeps_its_selection,
+        a_fork_applies_nothing_and_says_what_it_leaves_behind,
     ]
     .once()
     .and(cases![a_rewind_takes_back_files_and_conversation].on(&["local", "docker"]).caller_only())
@@ -104,6 +107,56 @@ fn a_fork_goes_on_in_a_copy_until_it_is_applied(world: &World) {
     screen.shows(&[IDLE]);
     screen.leave();
     assert!(listed(world, "sandbox").iter().all(|sandbox| sandbox["state"] == "stopped"));
+}
+
+fn a_preview_that_no_longer_holds_is_shown_again_and_not_carried_out(world: &World) {
+    let (_model, screen) = two_turns(world, []);
+    screen.press("w");
+    screen.shows(&["Rewind?", "2 files will change"]);
+    world.write("tests.txt", "a test\n");
+    screen.press("\r");
+    screen.shows(&["Files changed meanwhile", "1 file will change", "❯ 4. Cancel"]);
+    screen.press("\r");
+    screen.shows(&["u undo"]);
+    assert!(world.exists("notes.txt"));
+
+    screen.press("Gr");
+    screen.shows(&["Restore?", "2 files will change"]);
+    world.write("mine.txt", "made while the preview was open");
+    screen.press("\r");
+    screen.shows(&["Files changed meanwhile", "- mine.txt", "❯ 2. Cancel"]);
+    assert!(world.exists("mine.txt"));
+    screen.press("1\r");
+    screen.shows(&["Restored to"]);
+    assert!(!world.exists("mine.txt"));
+}
+
+fn an_open_timeline_follows_the_agent_and_keeps_its_selection(world: &World) {
+    let wait = "echo waiting; until test -e go; do sleep 0.05; done";
+    let model = serve([shell("touch one"), shell(wait), shell("touch two"), say("Done.")]);
+    let screen = Screen::chat(world, &model, "");
+    screen.send("make two");
+    screen.shows(&["│ waiting"]);
+    screen.press(CTRL_T);
+    screen.shows(&["❯ ● touch one"]);
+    world.write("go", "");
+    screen.shows(&["  ● touch two", "❯ ● touch one"]);
+    screen.press(UP);
+    screen.hides("❯ ● touch one");
+}
+
+fn a_fork_applies_nothing_and_says_what_it_leaves_behind(world: &World) {
+    let model = serve([shell("touch file"), say("Made.")]);
+    let screen = Screen::chat(world, &model, "--copy --apply");
+    screen.ask("make it", "Made.");
+    screen.press(CTRL_T);
+    screen.shows(&["❯ ◆ Not yet applied"]);
+    screen.press(&format!("{DOWN}f"));
+    screen.reply("Fork?", "\r");
+    screen.shows(&["This is a copy", "apply --sandbox-id", IDLE]);
+    assert!(!world.exists("file"));
+    screen.send("/clear");
+    screen.shows(&["A new session", "Applied 1 file."]);
 }
 
 fn work_in_memory_is_applied_on_leaving_if_that_was_asked_for(world: &World) {

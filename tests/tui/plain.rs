@@ -28,7 +28,7 @@ fn the_same_commands_work_line_by_line(world: &World) {
     after(&screen, "you can undo", "❯", "make it");
     after(&screen, "Made it.", "❯", "/timeline");
     after(&screen, "1. ● echo hi | tee made", ">", "1");
-    after(&screen, "1 + hi", "[1] >", "undo");
+    after(&screen, "1 + hi", "[5] >", "undo");
     after(&screen, "- made", "[1] >", "");
     after(&screen, "Undid", ">", "");
     assert!(!world.exists("made"));

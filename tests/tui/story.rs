@@ -108,6 +108,7 @@ fn messages_queue_and_esc_hands_them_back(world: &World) {
     screen.send("first");
     screen.shows(&["│ waiting"]);
     screen.send("second");
+    screen.send("!echo queued");
     screen.send("third");
     screen.shows(&["↳ second", "↳ third"]);
     world.write("go", "");
@@ -115,7 +116,7 @@ fn messages_queue_and_esc_hands_them_back(world: &World) {
     screen.press("typed in a flood");
     screen.shows(&["❯ typed in a flood"]);
     screen.press(ESC);
-    screen.shows(&["Stopped.", "❯ third", "  typed in a flood"]);
+    screen.shows(&["Stopped.", "Not run: !echo queued", "❯ third", "  typed in a flood"]);
     assert!(!process_exists(&sleep) && model.heard().len() == 3);
 }
 

@@ -1,6 +1,11 @@
 //! What becomes of the terminal.
 
-use rustix::process::{Signal, kill_process};
+use std::{fs::File, io::Read};
+
+use rustix::{
+    process::{Signal, kill_process},
+    pty::{self, OpenptFlags},
+};
 
 use super::*;
 use crate::{
@@ -17,6 +22,7 @@ pub fn cases() -> Cases {
     ]
     .once()
     .and(cases![it_is_suspended_and_comes_back].once().needing(&["bash"]))
+    .and(cases![it_ends_when_the_terminal_goes_with_no_signal].once().needing(&["setsid"]))
 }
 
 #[track_caller]
@@ -41,6 +47,30 @@ fn a_signal_ends_the_work_and_puts_the_terminal_right(world: &World) {
         assert!(!screen.is_raw() && !screen.emulated().screen().bracketed_paste());
         assert!(screen.text().contains("sandbar --session ses_") && !process_exists(&sleep));
     }
+}
+
+fn it_ends_when_the_terminal_goes_with_no_signal(world: &World) {
+    let (model, flags) =
+        (serve([]), OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC);
+    let mut ours = File::from(pty::openpt(flags).unwrap());
+    pty::unlockpt(&ours).unwrap();
+    let theirs = || pty::ioctl_tiocgptpeer(&ours, flags).unwrap();
+    // The session's leader takes the signal, and does not pass it on.
+    let script = format!("trap '' HUP; {} --base-url {}; :", world.binary.display(), model.url);
+    let mut leader = (world.command("setsid").args(["--ctty", "--wait", "sh", "-c", &script]))
+        .env("TERM", "xterm")
+        .stdin(theirs())
+        .stdout(theirs())
+        .spawn()
+        .unwrap();
+    let mut sent = Vec::new();
+    while !sent.ends_with(b"\x1b[?2026l") {
+        let mut byte = [0];
+        ours.read_exact(&mut byte).unwrap();
+        sent.extend(byte);
+    }
+    drop(ours);
+    wait_until("it ends", || leader.try_wait().unwrap().is_some());
 }
 
 fn it_is_suspended_and_comes_back(world: &World) {

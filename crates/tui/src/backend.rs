@@ -37,7 +37,7 @@ pub trait Backend {
     async fn open(&self, which: Option<&SessionId>) -> Result<(Agent, Link)>;
 
     /// Lets go of the open session, and says how to go on with it. One never used leaves no trace.
-    async fn leave(&self) -> Result<Vec<String>>;
+    async fn leave(&self, parting: Parting) -> Result<Vec<String>>;
 
     /// The stored sessions, and those of this workspace, the last used first.
     fn sessions(&self) -> Result<(Sessions, Vec<SessionInfo>)>;
@@ -65,6 +65,15 @@ pub trait Backend {
 
     /// Changes a setting in the user's file, or with no value removes it there.
     fn set(&self, key: &str, value: Option<&str>) -> Result<()>;
+}
+
+/// Why a session is left.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Parting {
+    /// The user is done with it, so `--apply` takes effect.
+    Done,
+    /// The user tries another way, and their directory stays as it is.
+    ForAFork,
 }
 
 /// How a chat begins.

@@ -27,9 +27,10 @@ use tokio_util::sync::CancellationToken;
 
 use self::session::Live;
 use crate::{
-    Backend, Language, Start,
+    Backend, Language, Parting, Start,
     commands::{Command, Order},
     front::{Front, Input, Question, Reply, Status, Update},
+    language::say,
     text::{self, Row},
 };
 
@@ -49,6 +50,8 @@ pub struct Chat<'a> {
     work: Mutex<()>,
     /// Stops that work.
     stop: RefCell<CancellationToken>,
+    /// Says that the timeline may have grown.
+    stepped: Notify,
     is_leaving: Cell<bool>,
 }
 
@@ -66,6 +69,7 @@ impl<'a> Chat<'a> {
             held: RefCell::default(),
             work: Mutex::default(),
             stop: RefCell::default(),
+            stepped: Notify::new(),
             is_leaving: false.into(),
         };
         chat.show_plan();
@@ -118,7 +122,7 @@ impl<'a> Chat<'a> {
             () = self.work_through_queue(start) => {}
             () = self.complete_paths(parts) => {}
         }
-        self.leave().await
+        self.leave(Parting::Done).await
     }
 
     async fn work_through_queue(&self, start: Start) {
@@ -145,6 +149,7 @@ impl<'a> Chat<'a> {
             self.show_queue();
             if let Some(line) = line {
                 self.report(self.obey(&line).await);
+                self.stepped.notify_one();
             }
             if self.stop.borrow().is_cancelled() {
                 self.hand_back(None);
@@ -187,11 +192,17 @@ impl<'a> Chat<'a> {
 
     /// What was queued counted on work that has failed or was stopped, so it goes back to the user.
     fn hand_back(&self, first: Option<String>) {
-        let lines: Vec<_> = first.into_iter().chain(self.queue.take()).collect();
-        if !lines.is_empty() {
-            self.show_queue();
-            self.front.show(Update::Draft(lines.join("\n")));
-        }
+        // Joined to a command, a message would be taken for the rest of that.
+        let (messages, commands): (Vec<_>, Vec<_>) =
+            self.queue.take().into_iter().partition(|line| Order::of(line) == Order::Prompt);
+        self.show_queue();
+        let not_run = |line: String| {
+            let line = text::headline(&line);
+            text::note(&say!(self.language(), "Not run: {line}", "未执行：{line}"))
+        };
+        self.tell(commands.into_iter().flat_map(not_run));
+        let drafts = [(!messages.is_empty()).then(|| messages.join("\n")), first];
+        drafts.into_iter().flatten().for_each(|draft| self.front.show(Update::Draft(draft)));
     }
 
     fn language(&self) -> Language {

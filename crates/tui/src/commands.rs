@@ -73,6 +73,8 @@ pub enum Order<'a> {
     Prompt,
     Shell(&'a str),
     Command(Command, &'a str),
+    /// A command with words after it that it would ignore.
+    Overfull(Command),
     Unknown(&'a str),
 }
 
@@ -84,12 +86,18 @@ impl<'a> Order<'a> {
         let Some(rest) = line.strip_prefix('/') else { return Self::Prompt };
         let (name, arguments) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
         let is_named = |command: &Command| command.name().eq_ignore_ascii_case(name);
-        match Command::matching(name)[..] {
+        let command = match Command::matching(name)[..] {
             // A message may begin with a path.
-            _ if name.contains(['/', '.']) => Self::Prompt,
-            [first, ..] if is_named(&first) => Self::Command(first, arguments.trim()),
-            [only] => Self::Command(only, arguments.trim()),
-            _ => Self::Unknown(name),
+            _ if name.contains(['/', '.']) => return Self::Prompt,
+            [first, ..] if is_named(&first) => first,
+            [only] if only == Command::Exit || only.name().starts_with(&name.to_lowercase()) => {
+                only
+            }
+            _ => return Self::Unknown(name),
+        };
+        match (command.arguments(), arguments.trim()) {
+            ("", words) if !words.is_empty() => Self::Overfull(command),
+            (_, words) => Self::Command(command, words),
         }
     }
 }
@@ -105,6 +113,8 @@ mod tests {
         assert_eq!(Order::of("/quit"), Order::Command(Command::Exit, ""));
         assert_eq!(Order::of("/re"), Order::Unknown("re"));
         assert_eq!(Order::of("/unod"), Order::Unknown("unod"));
+        assert_eq!(Order::of("/port 80 is busy"), Order::Unknown("port"));
+        assert_eq!(Order::of("/clear the cache"), Order::Overfull(Command::Clear));
         assert_eq!(Order::of("/etc/hosts is wrong"), Order::Prompt);
         assert_eq!(Order::of("! ls"), Order::Shell("ls"));
     }

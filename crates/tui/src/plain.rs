@@ -11,7 +11,7 @@ use sandbar_core::History;
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
 
 use self::printer::Printer;
-use crate::front::{Act, Front, Input, Question, Reply, Steps, Update};
+use crate::front::{Act, Front, Input, Question, Reply, Step, Steps, Update};
 
 type Listener = (oneshot::Sender<String>, bool);
 
@@ -56,12 +56,7 @@ impl Front for Plain {
         self.put(question).await
     }
 
-    async fn browse(
-        &self,
-        steps: &Steps,
-        at: usize,
-        history: &dyn History,
-    ) -> Option<(usize, Act)> {
+    async fn browse(&self, steps: &Steps, at: usize, history: &dyn History) -> Option<(Step, Act)> {
         self.pick_step(steps, at, history).await
     }
 

@@ -24,7 +24,10 @@ use self::{
     composer::Composer, conversation::Conversation, dialog::Dialog, scroll::Pager,
     timeline::Timeline,
 };
-use crate::front::{Status, Update};
+use crate::{
+    commands::Order,
+    front::{Status, Update},
+};
 
 /// How long each picture of the spinner shows. Work that takes less shows none.
 const TICK: Duration = Duration::from_millis(100);
@@ -73,14 +76,20 @@ impl Screen {
             Update::Queue(queue) => self.queue = queue,
             Update::Draft(text) => {
                 let editor = &mut self.composer.editor;
-                editor.set(&if editor.is_empty() {
-                    text
-                } else {
-                    format!("{text}\n{}", editor.text())
-                });
+                match Order::of(&text) {
+                    _ if editor.is_empty() => editor.set(&text),
+                    Order::Prompt => editor.set(&format!("{text}\n{}", editor.text())),
+                    // What is being typed must not become the rest of a command.
+                    _ => editor.remember(&text),
+                }
             }
             Update::History(prompts) => self.composer.editor.remember_earlier(prompts),
             Update::Paths(part, hits) => self.composer.offer(&part, &hits),
+            Update::Steps(steps) => {
+                if let Some(timeline) = &mut self.timeline {
+                    timeline.refresh(steps);
+                }
+            }
             Update::Browsed => self.timeline = None,
             Update::Ready => {}
         }

@@ -1,6 +1,7 @@
 //! Turns words, Markdown, patches and changes into [`Row`]s, which both fronts show.
 
 pub mod changes;
+mod code;
 pub mod diff;
 pub mod figures;
 pub mod markdown;

@@ -13,7 +13,7 @@ use sandbar::{
 };
 use sandbar_agent::{Agent, Event, Mode, SessionInfo, Sessions};
 use sandbar_model::{ModelSpec, Providers};
-use sandbar_tui::{Backend, Grant, Link, Place, Setting};
+use sandbar_tui::{Backend, Grant, Link, Parting, Place, Setting};
 
 use crate::{
     app::App,
@@ -22,7 +22,6 @@ use crate::{
     run::{self, Fate, Launch, Opened, RunArgs, Which},
     session,
     settings::{self, Project, Scope, Source},
-    ui::{BOLD, DIM},
 };
 
 pub struct Desk {
@@ -162,35 +161,28 @@ impl Backend for Desk {
         Ok((agent, link))
     }
 
-    async fn leave(&self) -> Result<Vec<String>> {
+    async fn leave(&self, parting: Parting) -> Result<Vec<String>> {
         let (app, Some(opened)) = (self.app(), self.opened.take()) else { return Ok(Vec::new()) };
-        let (fate, record) = (opened.leave(&app).await?, &opened.sandbox.record);
+        let fate = opened.leave(&app).await?;
         let Ok(session) = opened.sessions.find(opened.session.id.as_str()) else {
             return Ok(Vec::new());
         };
         self.remember_server(&opened)?;
 
         let mut lines = Vec::new();
-        if fate != Fate::Removed {
+        if fate != Fate::Removed && parting == Parting::Done {
             lines.extend(
                 self.apply_as_flagged(&opened)
                     .await
                     .unwrap_or_else(|error| Some(text::lines(error.message))),
             );
         }
-        let (sandbar, id) = (run::sandbar_command(&app), &record.id);
-        let mut advise = |what: &str, command: String| {
-            lines.push(format!("{DIM}{what:10}{DIM:#} {BOLD}{sandbar} {command}{BOLD:#}"));
-        };
-        if record.is_copy() && app.sandbar.has_unapplied(record).await == Ok(true) {
-            advise("Apply:", format!("apply --sandbox-id {id}"));
-        }
-        if fate == Fate::Busy {
-            advise("Stop jobs:", format!("sandbox stop {id}"));
-        }
+        // The chat has shown each turn's changes, and the way back.
+        lines.extend(opened.loose_ends(&app, fate, false, false).await);
         let args = self.args.borrow();
         if !args.session.ephemeral {
-            advise("Go on:", format!("--session {}{}", session.id, run::repeated(&args)));
+            let flags = format!("--session {}{}", session.id, run::repeated(&args));
+            lines.push(run::advice(&app, "Go on:", &flags));
         }
         Ok(lines)
     }

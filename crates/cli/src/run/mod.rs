@@ -25,7 +25,7 @@ pub use self::{
     lines::{call_line, doubt_line, result_lines, usage_line},
     open::{Fate, Opened, Which, open, refuse_sandbox_flags},
     prompt::first_prompt,
-    summary::{repeated, sandbar_command},
+    summary::{advice, repeated},
 };
 use crate::{app::App, exec::signals::Signals, history::apply, ui};
 

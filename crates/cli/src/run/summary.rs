@@ -65,33 +65,14 @@ impl Opened {
         outcome: &Outcome,
         is_applied: bool,
     ) -> Vec<String> {
-        let (record, sandbar, mut lines) = (&self.sandbox.record, sandbar_command(app), Vec::new());
-        let mut advise = |what: &str, command: String| {
-            lines.push(format!("{DIM}{what:10}{DIM:#} {BOLD}{sandbar} {command}{BOLD:#}"))
-        };
+        let (id, mut lines) = (&self.sandbox.record.id, Vec::new());
         let is_unpriced = outcome.usage.input_tokens > 0 && outcome.usage.cost.is_none();
         if is_unpriced && models::should_mention_catalog(app, &self.session.provider) {
-            advise("To see costs from now on:", "models refresh".into());
+            lines.push(advice(app, "To see costs from now on:", "models refresh"));
         }
-        let id = &record.id;
-        let is_inside = env::current_dir()
-            .is_ok_and(|here| here == app.cwd && here.starts_with(&record.workspace.root));
-        if record.is_copy() {
-            if is_applied {
-                let root = (!is_inside).then_some(&record.workspace.root);
-                advise("Applied; to take back:", format!("undo{}", flag("-C", root)));
-            } else if app.sandbar.has_unapplied(record).await == Ok(true) {
-                advise("Review:", format!("diff --sandbox-id {id}"));
-                advise("Apply:", format!("apply --sandbox-id {id}"));
-            }
-        } else if outcome.standing_steps().next().is_some() {
-            let whose = if is_inside { String::new() } else { format!(" --sandbox-id {id}") };
-            advise("Review:", format!("diff --turn{whose}"));
-            advise("Take back:", format!("undo --turn{whose}"));
-        }
-        if fate == Fate::Busy {
-            advise("Stop jobs:", format!("sandbox stop {id}"));
-        }
+        let has_steps = outcome.standing_steps().next().is_some();
+        lines.extend(self.loose_ends(app, fate, has_steps, is_applied).await);
+        let mut advise = |what, command: String| lines.push(advice(app, what, &command));
         let stored = self.sessions.find(self.session.id.as_str()).ok();
         if let Some(session) = stored.filter(|_| !args.session.ephemeral) {
             let run = format!("run --session {}{}", session.id, repeated(args));
@@ -104,10 +85,47 @@ impl Opened {
         }
         lines
     }
+
+    /// The commands for what is left: changes to review, apply or take back, and jobs to stop.
+    pub async fn loose_ends(
+        &self,
+        app: &App,
+        fate: Fate,
+        has_steps: bool,
+        is_applied: bool,
+    ) -> Vec<String> {
+        let (record, mut lines) = (&self.sandbox.record, Vec::new());
+        let mut advise = |what, command: String| lines.push(advice(app, what, &command));
+        let id = &record.id;
+        let is_inside = env::current_dir()
+            .is_ok_and(|here| here == app.cwd && here.starts_with(&record.workspace.root));
+        if record.is_copy() {
+            if is_applied {
+                let root = (!is_inside).then_some(&record.workspace.root);
+                advise("Applied; to take back:", format!("undo{}", flag("-C", root)));
+            } else if app.sandbar.has_unapplied(record).await == Ok(true) {
+                advise("Review:", format!("diff --sandbox-id {id}"));
+                advise("Apply:", format!("apply --sandbox-id {id}"));
+            }
+        } else if has_steps {
+            let whose = if is_inside { String::new() } else { format!(" --sandbox-id {id}") };
+            advise("Review:", format!("diff --turn{whose}"));
+            advise("Take back:", format!("undo --turn{whose}"));
+        }
+        if fate == Fate::Busy {
+            advise("Stop jobs:", format!("sandbox stop {id}"));
+        }
+        lines
+    }
+}
+
+/// A subcommand to run, after what it is for.
+pub fn advice(app: &App, what: &str, command: &str) -> String {
+    format!("{DIM}{what:10}{DIM:#} {BOLD}{} {command}{BOLD:#}", sandbar_command(app))
 }
 
 /// `sandbar`, with what it needs to find the same home.
-pub fn sandbar_command(app: &App) -> String {
+fn sandbar_command(app: &App) -> String {
     let is_needed =
         |home: &&std::path::PathBuf| env::var_os("SANDBAR_HOME").is_none_or(|set| set != **home);
     format!("sandbar{}", flag("--home", app.home_flag.as_ref().filter(is_needed)))

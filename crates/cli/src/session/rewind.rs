@@ -7,8 +7,8 @@ use crate::{
     app::App,
     changes,
     history::rewind::{most_listed, touched},
-    run::{Launch, sandbar_command},
-    ui::{self, BOLD, DIM},
+    run::{Launch, advice},
+    ui,
 };
 
 #[derive(clap::Args)]
@@ -74,9 +74,8 @@ fn describe(rewound: &Rewound) -> Vec<String> {
 }
 
 fn advise(app: &App, session: &SessionInfo, rewound: &Rewound, is_copy: bool) {
-    let sandbar = sandbar_command(app);
     let advise = |what: &str, command: String| {
-        ui::aside(format_args!("{DIM}{what:17}{DIM:#} {BOLD}{sandbar} {command}{BOLD:#}"));
+        ui::aside(advice(app, &format!("{what:17}"), &command));
     };
     if let Some(undo) = rewound.files.as_ref().and_then(|files| files.entry.as_ref()) {
         let root = &session.workspace.root;

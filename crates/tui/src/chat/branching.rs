@@ -5,7 +5,7 @@ use sandbar_core::{Entry, Error, Result, text::count};
 
 use super::{Chat, interrupted};
 use crate::{
-    Link,
+    Link, Parting,
     front::{Question, Typing, Update},
     language::say,
     text::{self, BOLD, DIM, PLAIN, Row, changes, figures, headline, previews, span},
@@ -29,20 +29,37 @@ impl Chat<'_> {
 
     /// Takes back a turn and all after it.
     pub(super) async fn rewind(&self, turn: u32) -> Result<()> {
-        let language = self.language();
         let rewind = async |what, dry_run| {
             self.request(Request::Rewind { turn: Some(turn), what, dry_run })
                 .await?
                 .ok_or_else(interrupted)
         };
-        let (plan, obstacle) = match rewind(What::Both, true).await {
-            Ok(plan) => (plan, Vec::new()),
-            // Its hint is about flags, and the choices say the same.
-            Err(error) => (
-                rewind(What::Conversation, true).await?,
-                text::error(&Error { hint: None, ..error }),
-            ),
-        };
+        let mut accepted: Option<Box<Rewound>> = None;
+        let mut what = What::Both;
+        loop {
+            let (plan, obstacle) = match rewind(What::Both, true).await {
+                Ok(plan) => (plan, Vec::new()),
+                // Its hint is about flags, and the choices say the same.
+                Err(error) => (
+                    rewind(What::Conversation, true).await?,
+                    text::error(&Error { hint: None, ..error }),
+                ),
+            };
+            let warning = match accepted.as_ref().map(|it| (&it.files, &plan.files)) {
+                None => Vec::new(),
+                Some(_) if what == What::Conversation => break,
+                Some((Some(old), Some(new))) if previews::agree(old, new) => break,
+                Some(_) => previews::outdated(self.language()),
+            };
+            what = self.ask_what_to_rewind(&plan, [warning, obstacle].concat()).await?;
+            accepted = Some(plan);
+        }
+        self.show_rewound(*rewind(what, false).await?)
+    }
+
+    /// With a warning, Enter alone cancels.
+    async fn ask_what_to_rewind(&self, plan: &Rewound, warning: Vec<Row>) -> Result<What> {
+        let language = self.language();
         let ways: &[_] = match plan.files {
             Some(_) => &[
                 (What::Both, language.pick("Rewind files and conversation", "回退文件和对话")),
@@ -51,8 +68,8 @@ impl Chat<'_> {
             ],
             None => &[(What::Conversation, language.pick("Rewind the conversation", "回退对话"))],
         };
-        let (number, prompts, preset) =
-            (plan.turns, count(plan.turns.into(), "prompt"), (!obstacle.is_empty()).into());
+        let (number, prompts) = (plan.turns, count(plan.turns.into(), "prompt"));
+        let preset = if warning.is_empty() { 0 } else { ways.len() };
         let mut body = vec![
             Row::styled(headline(&plan.prompt), BOLD)
                 .after(span(language.pick("To before ", "退回到这条之前："), DIM))
@@ -66,13 +83,12 @@ impl Chat<'_> {
                 PLAIN,
             ),
         ];
-        body.extend(
-            plan.files.iter().flat_map(|files| previews::files(files, language)).chain(obstacle),
-        );
+        body.extend(warning);
+        body.extend(plan.files.iter().flat_map(|files| previews::files(files, language)));
         let labels = ways.iter().map(|(_, label)| *label).chain([language.pick("Cancel", "取消")]);
         let question = Question::new(language.pick("Rewind?", "回退？"), labels);
         let at = self.choose(Question { body, preset, ..question }).await?;
-        self.show_rewound(*rewind(ways.get(at).ok_or_else(interrupted)?.0, false).await?)
+        ways.get(at).map(|(what, _)| *what).ok_or_else(interrupted)
     }
 
     fn show_rewound(&self, done: Rewound) -> Result<()> {
@@ -135,7 +151,8 @@ impl Chat<'_> {
             let _changing = self.changing.lock().await;
             self.backend.fork(&entry.id, turn).await
         };
-        self.switch_to(&self.during(language.pick("Copying", "正在复制"), fork).await?).await?;
+        let session = self.during(language.pick("Copying", "正在复制"), fork).await?;
+        self.switch_to(&session, Parting::ForAFork).await?;
         self.tell([text::done(language.pick(
             "Forked. This is a copy: /apply merges its changes into your directory.",
             "已分叉。这是一个副本：/apply 可把改动合并到你的目录。",

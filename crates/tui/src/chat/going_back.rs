@@ -80,7 +80,8 @@ impl Chat<'_> {
         self.propose(self.language().pick(["Apply", "Applied"], ["应用", "已应用"]), apply).await
     }
 
-    /// Shows a dry run of `act`, and does it if the user agrees. It is told whether to merge.
+    /// Shows a dry run of `act`, and does it if the user agrees and that still holds. It is told
+    /// whether to merge.
     async fn propose(
         &self,
         [verb, past]: [&str; 2],
@@ -88,33 +89,36 @@ impl Chat<'_> {
     ) -> Result<Vec<Row>> {
         let (language, mut real) = (self.language(), RewindOptions::default());
         let dry = RewindOptions { dry_run: true, force: true, ..RewindOptions::default() };
-        let look = async {
-            match act(false, &dry).await {
-                Err(error) if error.kind == ErrorKind::Conflict => {
-                    Ok((act(true, &dry).await?, true))
-                }
-                plan => Ok((plan?, false)),
-            }
-        };
-        let (plan, merges) =
-            self.unless_stopped(language.pick("Comparing", "正在比较"), look).await?;
-        if plan.files.is_empty()
-            && plan.conflicts.is_empty()
-            && !plan.git
-            && plan.targets.is_empty()
-        {
-            return Ok(text::note(
-                language.pick("There is nothing to change.", "没有需要改动的内容。"),
-            ));
-        }
-        let label = if merges {
-            say!(language, "{verb}, with conflict markers", "{verb}，并写入冲突标记")
-        } else {
-            verb.into()
-        };
-        self.confirm(verb, previews::whole(&plan, language), &label, merges).await?;
-
+        let mut accepted = None;
         let done = loop {
+            let look = async {
+                match act(false, &dry).await {
+                    Err(error) if error.kind == ErrorKind::Conflict => {
+                        Ok((act(true, &dry).await?, true))
+                    }
+                    plan => Ok((plan?, false)),
+                }
+            };
+            let (plan, merges) =
+                self.unless_stopped(language.pick("Comparing", "正在比较"), look).await?;
+            if !accepted.as_ref().is_some_and(|it| previews::agree(it, &plan)) {
+                if plan.files.is_empty() && !merges && !plan.git && plan.targets.is_empty() {
+                    let nothing =
+                        language.pick("There is nothing to change.", "没有需要改动的内容。");
+                    return Ok(text::note(nothing));
+                }
+                let label = match merges {
+                    true => {
+                        say!(language, "{verb}, with conflict markers", "{verb}，并写入冲突标记")
+                    }
+                    false => verb.into(),
+                };
+                let warning = accepted.iter().flat_map(|_| previews::outdated(language));
+                let body = warning.chain(previews::whole(&plan, language)).collect();
+                self.confirm(verb, body, &label, merges || accepted.is_some()).await?;
+                accepted = Some(plan);
+                continue;
+            }
             match self.during(verb, act(merges, &real)).await {
                 // Such as that a background job is writing.
                 Err(error) if error.kind == ErrorKind::Conflict && !real.force => {

@@ -11,6 +11,13 @@ use crate::{
 
 impl Chat<'_> {
     pub(super) async fn obey(&self, line: &str) -> Result<()> {
+        let language = self.language();
+        let refuse = |why| {
+            Err(usage(why).hint(language.pick(
+                "/help lists the commands; a space before the / sends it as a message",
+                "/help 会列出所有命令；在 / 前加空格可作为消息发送",
+            )))
+        };
         let (command, arguments) = match Order::of(line) {
             Order::Prompt if line.trim().is_empty() => return Ok(()),
             Order::Prompt => return self.prompt(line.trim_end().into()).await,
@@ -19,14 +26,20 @@ impl Chat<'_> {
                 return self.request(Request::Shell { command: script.into() }).await.map(drop);
             }
             Order::Command(command, arguments) => (command, arguments),
+            Order::Overfull(command) => {
+                let name = command.name();
+                return refuse(say!(
+                    language,
+                    "/{name} takes nothing after it",
+                    "/{name} 后面不能跟其他内容"
+                ));
+            }
             Order::Unknown(name) => {
-                let language = self.language();
-                let error =
-                    usage(say!(language, "there is no command /{name}", "没有 /{name} 这个命令"));
-                return Err(error.hint(language.pick(
-                    "/help lists them; a space before the / sends it as a message",
-                    "/help 会列出所有命令；在 / 前加空格可作为消息发送",
-                )));
+                return refuse(say!(
+                    language,
+                    "there is no command /{name}",
+                    "没有 /{name} 这个命令"
+                ));
             }
         };
         match command {

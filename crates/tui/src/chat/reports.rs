@@ -99,21 +99,22 @@ impl Chat<'_> {
         let [input, cached, output, reasoning] =
             [used.input_tokens, used.cached_tokens, used.output_tokens, used.reasoning_tokens]
                 .map(figures::tokens);
+        let about = if used.estimated { language.pick("about ", "约 ") } else { "" };
         let mut facts = vec![
             (
                 language.pick("Input", "输入"),
                 say!(
                     language,
-                    "{input} tokens, {cached} of them cached",
-                    "{input} 个 token，其中 {cached} 来自缓存"
+                    "{about}{input} tokens, {cached} of them cached",
+                    "{about}{input} 个 token，其中 {cached} 来自缓存"
                 ),
             ),
             (
                 language.pick("Output", "输出"),
                 say!(
                     language,
-                    "{output} tokens, {reasoning} of them reasoning",
-                    "{output} 个 token，其中 {reasoning} 用于思考"
+                    "{about}{output} tokens, {reasoning} of them reasoning",
+                    "{about}{output} 个 token，其中 {reasoning} 用于思考"
                 ),
             ),
         ];
@@ -128,8 +129,9 @@ impl Chat<'_> {
                 say!(language, "{speed:.0} tokens a second", "每秒 {speed:.0} 个 token"),
             )
         }));
-        let cost =
-            used.cost.map_or_else(|| say!(language, "not known", "未知"), |cost| cost.to_string());
+        let cost = used
+            .cost
+            .map_or_else(|| say!(language, "not known", "未知"), |cost| format!("{about}{cost}"));
         facts.push((language.pick("Cost", "费用"), cost));
         self.tell_facts(facts);
     }

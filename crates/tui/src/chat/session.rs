@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{Chat, interrupted, usage};
 use crate::{
-    Link,
+    Link, Parting,
     front::{Question, Typing, Update},
     language::say,
     text::{self, DIM, Row, figures, headline},
@@ -90,37 +90,36 @@ impl Chat<'_> {
     }
 
     /// Ends the agent's work, and returns the backend's last words on the session.
-    pub(super) async fn leave(&self) -> Result<Vec<String>> {
+    pub(super) async fn leave(&self, parting: Parting) -> Result<Vec<String>> {
         let _changing = self.changing.lock().await;
         let Some(live) = self.live.take() else { return Ok(Vec::new()) };
         drop(live.requests.send(Request::Quit));
         if let Some(agent) = live.agent.take() {
             drop(agent.await);
         }
-        self.backend.leave().await
+        self.backend.leave(parting).await
     }
 
-    /// `/new` and `/clear`
-    pub(super) async fn renew(&self, clears: bool) -> Result<()> {
+    /// Leaves the session for another. Returns the last words, which may be of work not yet applied.
+    async fn close(&self, parting: Parting, clears: bool) -> Result<Vec<Row>> {
         let language = self.language();
-        let last_words = self.during(language.pick("Closing", "正在关闭"), self.leave()).await?;
+        let lines = self.during(language.pick("Closing", "正在关闭"), self.leave(parting)).await?;
         self.show_plan();
         if clears {
             self.front.show(Update::Conversation(Vec::new()));
             self.welcome();
-        } else {
-            let lines =
-                last_words.iter().map(|line| anstream::adapter::strip_str(line).to_string());
-            let lines = lines.map(|line| Row::styled(line, DIM).after("  "));
-            let title = language
-                .pick("A new session. As for the last one:", "已开始新会话。关于上一个会话：");
-            let title = if last_words.is_empty() {
-                language.pick("A new session", "已开始新会话")
-            } else {
-                title
-            };
-            self.tell([text::done(title)].into_iter().chain(lines));
         }
+        let title = language.pick("As for the last session:", "关于上一个会话：");
+        let title = (!lines.is_empty()).then(|| title.to_owned());
+        let lines = lines.iter().map(|line| anstream::adapter::strip_str(line).to_string());
+        Ok(title.into_iter().chain(lines).map(|line| Row::styled(line, DIM).after("  ")).collect())
+    }
+
+    /// `/new` and `/clear`
+    pub(super) async fn renew(&self, clears: bool) -> Result<()> {
+        let last_words = self.close(Parting::Done, clears).await?;
+        let title = text::done(self.language().pick("A new session", "已开始新会话"));
+        self.tell([title].into_iter().chain(last_words));
         Ok(())
     }
 
@@ -164,14 +163,14 @@ impl Chat<'_> {
                 self.choose(Question { choices: choices.collect(), ..question }).await?
             }
         };
-        self.switch_to(&sessions[at].id).await
+        self.switch_to(&sessions[at].id, Parting::Done).await
     }
 
-    pub(super) async fn switch_to(&self, session: &SessionId) -> Result<()> {
-        if self.opened().is_some() {
-            self.renew(true).await?;
-        }
-        self.during(self.starting(), self.open(Some(session))).await.map(drop)
+    pub(super) async fn switch_to(&self, session: &SessionId, parting: Parting) -> Result<()> {
+        let last_words = self.close(parting, self.opened().is_some()).await?;
+        let opened = self.during(self.starting(), self.open(Some(session))).await;
+        self.tell(last_words);
+        opened.map(drop)
     }
 
     /// Gives the editor the prompts of the last few sessions.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use sandbar_core::{DiffRange, ErrorKind, History, LogQuery, Result, Selection};
 
-use super::{Chat, usage};
+use super::{Chat, interrupted, usage};
 use crate::{
     front::{Act, Question, Step, Steps, Update},
     text::{self, Row, diff},
@@ -22,23 +22,36 @@ impl Chat<'_> {
 
     async fn browse(&self) -> Result<()> {
         let history = self.history().await?;
-        let (mut limit, mut at, mut news) = (FIRST_PAGE, 0, Vec::new());
+        let (mut limit, mut news) = (FIRST_PAGE, Vec::new());
+        let mut picked: Option<(Step, Act)> = None;
         loop {
             let steps =
                 Steps { news: std::mem::take(&mut news), ..self.steps(&*history, limit).await? };
-            let Some((picked, act)) = self.front.browse(&steps, at, &*history).await else {
-                return Ok(());
+            let at = picked.as_ref().and_then(|(step, act)| {
+                steps.find(step).map(|at| at + usize::from(*act == Act::More))
+            });
+            let refresh = async {
+                loop {
+                    self.stepped.notified().await;
+                    self.front.show(Update::Steps(self.steps(&*history, limit).await?));
+                }
             };
-            at = picked;
-            if act == Act::More {
+            let browsed: Result<_> = tokio::select! {
+                biased;
+                browsed = self.front.browse(&steps, at.unwrap_or(0), &*history) => Ok(browsed),
+                failed = refresh => failed,
+            };
+            picked = browsed?;
+            let Some((step, act)) = &picked else { return Ok(()) };
+            if *act == Act::More {
                 limit *= 10;
                 continue;
             }
-            match self.act(&steps.all[at], act).await {
+            match self.act(step, *act).await {
                 Ok(None) => return Ok(()),
                 Ok(Some(rows)) => {
                     self.tell(rows.clone());
-                    (at, news) = (0, rows);
+                    (picked, news) = (None, rows);
                 }
                 Err(error) if error.kind == ErrorKind::Interrupted => {}
                 Err(error) => {
@@ -85,10 +98,15 @@ impl Chat<'_> {
         let language = self.language();
         if act == Act::Choose {
             let words = step.acts().iter().map(|act| act.words(language));
-            let choices = words.map(|(_, name, does)| (name.into(), does.into())).collect();
+            let choices = words.map(|(_, name, does)| (name.into(), does.into()));
+            let back = (language.pick("back", "返回").into(), String::new());
             let title = language.pick("With this step", "对这一步").into();
-            act = step.acts()
-                [self.choose(Question { title, choices, ..Question::default() }).await?];
+            // In plain lines this follows every look at a step, where Enter is meant as "go on".
+            let preset = if self.front.has_keys() { 0 } else { step.acts().len() };
+            let choices = choices.chain([back]).collect();
+            let at =
+                self.choose(Question { title, choices, preset, ..Question::default() }).await?;
+            act = *step.acts().get(at).ok_or_else(interrupted)?;
         }
         if self.work.try_lock().is_err() {
             return Err(usage(language.pick(

@@ -60,7 +60,12 @@ impl Chat<'_> {
                     {
                         questions.push(self.consult(&live, event));
                     }
-                    Event::ToolResult { .. } => questions.clear(),
+                    Event::ToolResult { steps, .. } => {
+                        questions.clear();
+                        if !steps.is_empty() {
+                            self.stepped.notify_one();
+                        }
+                    }
                     Event::Result(outcome) if outcome.error.is_some() => self.hand_back(None),
                     Event::Rewound(rewound) => result = Ok(Some(rewound)),
                     Event::Error { error } => result = Err(error),

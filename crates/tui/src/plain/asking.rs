@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::Plain;
 use crate::{
-    front::{Act, Question, READING_TIME, Reply, Steps, Typing},
+    front::{Act, Question, READING_TIME, Reply, Step, Steps, Typing},
     language::say,
     text::{self, ACCENT, BOLD, DIM, PLAIN, Row, diff, span, steps},
 };
@@ -76,7 +76,7 @@ impl Plain {
         timeline: &Steps,
         from: usize,
         history: &dyn History,
-    ) -> Option<(usize, Act)> {
+    ) -> Option<(Step, Act)> {
         let (_turn, language) = (self.turn.lock().await, self.printer.lock().language);
         let mut first = from - from % LISTED;
         let at = loop {
@@ -98,7 +98,9 @@ impl Plain {
             match line.parse::<usize>() {
                 Ok(number) if (1..=timeline.all.len()).contains(&number) => break number - 1,
                 _ if line == "m" && first + LISTED < timeline.all.len() => first += LISTED,
-                _ if line == "m" && timeline.has_more => return Some((first + LISTED, Act::More)),
+                _ if line == "m" && timeline.has_more => {
+                    return Some((timeline.all.last()?.clone(), Act::More));
+                }
                 _ => {}
             }
         };
@@ -107,7 +109,7 @@ impl Plain {
             .await
             .unwrap_or_else(|error| text::error(&error));
         self.printer.lock().print(&[steps::heading(step, language), rows].concat());
-        Some((at, Act::Choose))
+        Some((step.clone(), Act::Choose))
     }
 
     /// Prints rows, and reads the line that answers them. There is none after Ctrl-C.

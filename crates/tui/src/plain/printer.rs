@@ -53,6 +53,7 @@ impl Printer {
             | Update::History(_)
             | Update::Queue(_)
             | Update::Paths(..)
+            | Update::Steps(_)
             | Update::Browsed => {}
         }
     }

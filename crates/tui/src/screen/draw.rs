@@ -144,7 +144,8 @@ impl Screen {
             }
             None => span(format!("{} tokens", figures::tokens(context.tokens)), DIM),
         }));
-        spent.extend(status.usage.cost.map(|cost| span(format!(" · {cost}"), DIM)));
+        let about = if status.usage.estimated { "~" } else { "" };
+        spent.extend(status.usage.cost.map(|cost| span(format!(" · {about}{cost}"), DIM)));
 
         let name = if status.model.is_empty() {
             language.pick("no model", "未选模型")

@@ -15,6 +15,8 @@ use crate::text::{PLAIN, span};
 
 /// A paste with more lines or bytes than these shows as a token, which stands for it.
 const FOLDED_PASTE: (usize, usize) = (8, 1000);
+/// The same for a message that comes back, which the user will want to edit.
+const FOLDED_MESSAGE: (usize, usize) = (100, 10_000);
 
 pub struct Editor {
     area: TextArea<'static>,
@@ -73,7 +75,7 @@ impl Editor {
     pub fn set(&mut self, text: &str) {
         self.area.clear();
         self.pastes.clear();
-        self.paste(text);
+        self.insert(text, FOLDED_MESSAGE);
     }
 
     /// Empties it. Up brings the text back.
@@ -85,7 +87,7 @@ impl Editor {
     }
 
     pub fn remember(&mut self, text: &str) {
-        self.recalled = None;
+        self.end_recall();
         if !text.trim().is_empty() && self.history.last().is_none_or(|last| last != text) {
             self.history.push(text.to_owned());
         }
@@ -100,10 +102,14 @@ impl Editor {
     }
 
     pub fn paste(&mut self, text: &str) {
+        self.insert(text, FOLDED_PASTE);
+    }
+
+    fn insert(&mut self, text: &str, (most_lines, most_bytes): (usize, usize)) {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let mut text: String = text.split('\n').map(without_codes).collect::<Vec<_>>().join("\n");
         let lines = text.lines().count();
-        if lines > FOLDED_PASTE.0 || text.len() > FOLDED_PASTE.1 {
+        if lines > most_lines || text.len() > most_bytes {
             let size = sandbar_core::text::count(lines as u64, "line");
             let token = format!("[paste {}: {size}]", self.pastes.len() + 1);
             self.pastes.push((token.clone(), std::mem::replace(&mut text, token)));
@@ -111,12 +117,21 @@ impl Editor {
         self.area.insert_str(text);
     }
 
-    /// The word that ends at the cursor.
-    pub fn word(&self) -> &str {
+    fn is_at_end(&self) -> bool {
+        let (DataCursor(row, _), lines) = (self.area.cursor(), self.area.lines());
+        row + 1 == lines.len() && self.before_cursor() == lines[row]
+    }
+
+    fn before_cursor(&self) -> &str {
         let DataCursor(row, column) = self.area.cursor();
         let line = &self.area.lines()[row];
         let end = line.char_indices().nth(column).map_or(line.len(), |(at, _)| at);
-        line[..end].rsplit(char::is_whitespace).next().unwrap_or_default()
+        &line[..end]
+    }
+
+    /// The word that ends at the cursor.
+    pub fn word(&self) -> &str {
+        self.before_cursor().rsplit(char::is_whitespace).next().unwrap_or_default()
     }
 
     pub fn replace_word(&mut self, with: &str) {
@@ -130,7 +145,13 @@ impl Editor {
 
     pub fn press(&mut self, key: KeyEvent) {
         let is_control = key.modifiers == KeyModifiers::CONTROL;
+        let mut tokens = self.pastes.iter().map(|(token, _)| token);
+        let token = tokens.find(|token| self.before_cursor().ends_with(*token)).map(String::len);
         match key.code {
+            // What is left of a token would be sent in place of its paste.
+            KeyCode::Backspace if token.is_some() => self.erase(token.unwrap_or_default()),
+            // However long a recalled message is, one more press passes it.
+            KeyCode::Up if self.is_recalling() && self.is_at_end() => self.recall(true),
             KeyCode::Up | KeyCode::Down if key.modifiers.is_empty() => {
                 let (before, is_up) = (self.area.screen_cursor().row, key.code == KeyCode::Up);
                 self.area.move_cursor(if is_up { CursorMove::Up } else { CursorMove::Down });
@@ -145,9 +166,16 @@ impl Editor {
             KeyCode::Char(typed) if typed.is_control() => {}
             _ => {
                 if self.area.input(key) {
-                    self.recalled = None;
+                    self.end_recall();
                 }
             }
+        }
+    }
+
+    /// What was being typed before the history was shown joins the history.
+    fn end_recall(&mut self) {
+        if let Some((_, draft)) = self.recalled.take() {
+            self.remember(&draft);
         }
     }
 
@@ -211,6 +239,17 @@ mod tests {
     }
 
     #[test]
+    fn a_token_is_erased_whole_and_a_message_comes_back_unfolded() {
+        let (mut editor, long) = (Editor::default(), "line\n".repeat(20));
+        editor.paste("see ");
+        editor.paste(&long);
+        editor.press(KeyCode::Backspace.into());
+        assert_eq!(editor.text(), "see ");
+        editor.set(&long);
+        assert_eq!(editor.first_line(), "line");
+    }
+
+    #[test]
     fn going_through_the_history_keeps_the_draft() {
         let mut editor = Editor::default();
         ["first", "second"].into_iter().for_each(|text| editor.remember(text));
@@ -223,5 +262,7 @@ mod tests {
         let seen =
             [KeyCode::Up, KeyCode::Up, KeyCode::Up, KeyCode::Down, KeyCode::Down].map(&mut after);
         assert_eq!(seen, ["second", "first", "first", "second", "draft"]);
+        let seen = [KeyCode::Up, KeyCode::Char('!'), KeyCode::Up].map(&mut after);
+        assert_eq!(seen, ["second", "second!", "draft"]);
     }
 }

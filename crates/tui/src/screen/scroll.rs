@@ -98,6 +98,11 @@ impl Pager {
         Self { rows, ..Self::default() }
     }
 
+    /// Takes other rows, and stays where it is.
+    pub fn replace(&mut self, rows: Vec<Row>) {
+        (self.rows, self.laid_out) = (rows, Default::default());
+    }
+
     pub fn window(&mut self, width: usize, height: usize) -> Vec<Line<'static>> {
         if self.laid_out.0 != width || self.laid_out.1.is_empty() {
             self.laid_out = (width, vec![None; self.rows.len()]);

@@ -11,6 +11,10 @@ use std::{
 };
 
 use crossterm::terminal::{disable_raw_mode, enable_raw_mode};
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    io::retry_on_intr,
+};
 
 /// The other screen, marked pastes, the mouse's buttons but not its motion, and keys such as
 /// Shift-Enter where the terminal can tell them apart. Nothing here waits for an answer.
@@ -47,6 +51,13 @@ pub fn give_back() -> bool {
         drop(disable_raw_mode());
     }
     was_taken
+}
+
+/// Only a session's leader is sure to get SIGHUP, and the reader of keys would spin and never end.
+pub fn wait_for_hang_up() -> io::Result<()> {
+    let stdin = io::stdin();
+    retry_on_intr(|| poll(&mut [PollFd::new(&stdin, PollFlags::empty())], None))?;
+    Ok(())
 }
 
 /// Sends each frame in one piece, and none while the terminal is given back.

@@ -97,8 +97,9 @@ impl Scene {
             Steps { all: (0..count).map(step).collect(), ..Steps::default() },
             mpsc::unbounded_channel(),
         );
+        let first = steps.all[0].clone();
         let mut timeline = Timeline::new(steps, 0, self.screen.status.language, sender);
-        timeline.show_diff(0, diff::rows(PATCH, 99));
+        timeline.show_diff(&first, diff::rows(PATCH, 99));
         self.screen.timeline = Some(timeline);
         moves
     }
@@ -166,7 +167,12 @@ fn the_timeline_stands_beside_its_diff_or_above_it() {
     scene.press(KeyCode::Down);
     scene.write("u");
     let moves: Vec<_> = std::iter::from_fn(|| moves.try_recv().ok()).collect();
-    assert_eq!(moves, [Move::Selected(0), Move::Selected(1), Move::Picked(1, Act::Undo)]);
+    let [Move::Selected(first), Move::Selected(second), Move::Picked(picked, Act::Undo)] =
+        &moves[..]
+    else {
+        panic!("{moves:?}")
+    };
+    assert!(picked == second && picked != first);
 }
 
 #[test]
@@ -242,6 +248,14 @@ fn ctrl_c_stops_then_clears_then_leaves() {
     scene.show(Update::Doing(None));
     assert_eq!([scene.control('c'), scene.control('c')], [None, Some(Input::Leave)]);
     assert_eq!(scene.screen.next_change(scene.now), None);
+}
+
+#[test]
+fn a_draft_never_becomes_the_rest_of_a_command_that_is_handed_back() {
+    let mut scene = Scene::new();
+    scene.write("rm is what I fear");
+    scene.show(Update::Draft("!ls".into()));
+    assert_eq!(scene.press(KeyCode::Enter), Some(Input::Line("rm is what I fear".into())));
 }
 
 #[test]

@@ -25,7 +25,7 @@ use super::{
     timeline::{Move, Timeline},
 };
 use crate::{
-    front::{Act, Front, Input, Question, Reply, Steps, Update},
+    front::{Act, Front, Input, Question, Reply, Step, Steps, Update},
     text::{self, diff},
 };
 
@@ -135,16 +135,17 @@ impl Front for FullScreen {
     fn open(&self, inputs: UnboundedSender<Input>) -> io::Result<()> {
         terminal::take()?;
         self.change(Owed::Now, |_| {});
-        let (this, leave) = (self.clone(), inputs.clone());
-        thread::Builder::new().name("paint".into()).spawn(move || {
-            drop(this.paint());
-            leave.send(Input::Leave)
-        })?;
-        let this = self.clone();
-        thread::Builder::new().name("keys".into()).spawn(move || {
-            drop(this.read_keys(&inputs));
-            inputs.send(Input::Leave)
-        })?;
+        // The chat cannot go on without any of these.
+        let spawn = |name: &str, work: fn(&Self, &UnboundedSender<Input>) -> io::Result<()>| {
+            let (this, inputs) = (self.clone(), inputs.clone());
+            thread::Builder::new().name(name.into()).spawn(move || {
+                drop(work(&this, &inputs));
+                inputs.send(Input::Leave)
+            })
+        };
+        spawn("paint", |this, _| this.paint())?;
+        spawn("keys", Self::read_keys)?;
+        spawn("hang-up", |_, _| terminal::wait_for_hang_up())?;
         Ok(())
     }
 
@@ -159,34 +160,29 @@ impl Front for FullScreen {
         reply.await.ok()
     }
 
-    async fn browse(
-        &self,
-        steps: &Steps,
-        at: usize,
-        history: &dyn History,
-    ) -> Option<(usize, Act)> {
+    async fn browse(&self, steps: &Steps, at: usize, history: &dyn History) -> Option<(Step, Act)> {
         let (sender, mut moves) = unbounded_channel();
         let language = self.change(Owed::Now, |screen| {
             screen.timeline =
                 Some(Timeline::new(steps.clone(), at, screen.status.language, sender));
             screen.status.language
         });
-        let mut wanted: Option<usize> = None;
+        let mut wanted: Option<Step> = None;
         loop {
             // A diff that the user has moved on from is dropped unfinished.
-            let load = wanted.take().map(|at| async move {
-                (at, diff::load(history, steps.all[at].range(), language).await)
+            let load = wanted.take().map(|step| async move {
+                (diff::load(history, step.range(), language).await, step)
             });
             tokio::select! {
                 biased;
                 moved = moves.recv() => match moved? {
-                    Move::Selected(at) => wanted = Some(at),
-                    Move::Picked(at, act) => return Some((at, act)),
+                    Move::Selected(step) => wanted = Some(step),
+                    Move::Picked(step, act) => return Some((step, act)),
                     Move::Left => return None,
                 },
-                Some((at, rows)) = OptionFuture::from(load) => {
+                Some((rows, step)) = OptionFuture::from(load) => {
                     let rows = rows.unwrap_or_else(|error| text::error(&error));
-                    self.change(Owed::Now, |screen| screen.timeline.as_mut().map(|it| it.show_diff(at, rows)));
+                    self.change(Owed::Now, |screen| screen.timeline.as_mut().map(|it| it.show_diff(&step, rows)));
                 }
             }
         }

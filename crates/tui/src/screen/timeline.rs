@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Language,
-    front::{Act, Steps},
+    front::{Act, Step, Steps},
     language::say,
     text::{ACCENT, DIM, PLAIN, Row, clip, headline, hints, span, spread, steps},
 };
@@ -25,8 +25,8 @@ const SIDE_BY_SIDE: u16 = 64;
 /// What the user did in the timeline.
 #[derive(Debug, PartialEq)]
 pub enum Move {
-    Selected(usize),
-    Picked(usize, Act),
+    Selected(Step),
+    Picked(Step, Act),
     Left,
 }
 
@@ -44,38 +44,60 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn new(steps: Steps, at: usize, language: Language, moves: UnboundedSender<Move>) -> Self {
-        let turn = |at: usize| steps.all[at].prompt().map(|(number, _)| number);
-        let mut lines = Vec::new();
-        for at in 0..steps.all.len() {
-            let before = at.checked_sub(1).and_then(turn);
-            lines.extend((turn(at) != before).then_some((at, true)));
-            lines.push((at, false));
-        }
-        let (highlight, drawn, diff) = Default::default();
+        let (lines, (highlight, drawn, diff)) = (lines(&steps), Default::default());
         let mut timeline = Self { steps, lines, highlight, drawn, diff, language, moves };
         timeline.select(at);
         timeline
+    }
+
+    /// Takes newer steps. The selection stays on its step, so that a key means what the user sees.
+    pub fn refresh(&mut self, steps: Steps) {
+        let at = self.step().and_then(|step| steps.find(step));
+        self.lines = lines(&steps);
+        self.steps = Steps { news: std::mem::take(&mut self.steps.news), ..steps };
+        let Some(at) = at else { return self.select(usize::MAX) };
+        self.highlight.at = self.line_of(at);
+        if self.step() == Some(&Step::Unapplied) {
+            self.send(Move::Selected(Step::Unapplied));
+        }
     }
 
     fn selected(&self) -> usize {
         self.lines.get(self.highlight.at).map_or(0, |(at, _)| *at)
     }
 
-    fn select(&mut self, at: usize) {
-        let at = at.min(self.steps.all.len().saturating_sub(1));
-        let Some(step) = self.steps.all.get(at) else { return };
-        self.highlight.at = self.lines.partition_point(|(step, _)| *step <= at) - 1;
-        self.diff = Pager::new(steps::heading(step, self.language));
-        let wants_more = self.steps.has_more && at + 1 == self.steps.all.len();
-        self.send(if wants_more { Move::Picked(at, Act::More) } else { Move::Selected(at) });
+    fn step(&self) -> Option<&Step> {
+        self.steps.all.get(self.selected())
     }
 
-    fn step(&mut self, by: isize) {
-        let at =
-            self.selected().saturating_add_signed(by).min(self.steps.all.len().saturating_sub(1));
-        if at != self.selected() {
+    fn acts(&self) -> &'static [Act] {
+        self.step().map_or(&[], Step::acts)
+    }
+
+    fn line_of(&self, at: usize) -> usize {
+        self.lines.partition_point(|(step, _)| *step <= at).saturating_sub(1)
+    }
+
+    fn select(&mut self, at: usize) {
+        self.highlight.at = self.line_of(at);
+        if let Some(step) = self.step().cloned() {
+            self.diff = Pager::new(steps::heading(&step, self.language));
+            self.send(Move::Selected(step));
+        }
+    }
+
+    fn move_by(&mut self, by: isize) {
+        let at = self.selected().saturating_add_signed(by);
+        if self.line_of(at) != self.highlight.at {
             self.select(at);
         }
+        if at >= self.steps.all.len() && self.steps.has_more {
+            self.pick(Act::More);
+        }
+    }
+
+    fn pick(&self, act: Act) {
+        self.step().into_iter().for_each(|step| self.send(Move::Picked(step.clone(), act)));
     }
 
     fn send(&self, news: Move) {
@@ -83,9 +105,9 @@ impl Timeline {
         drop(self.moves.send(news));
     }
 
-    pub fn show_diff(&mut self, at: usize, rows: Vec<Row>) {
-        if let Some(step) = self.steps.all.get(at).filter(|_| at == self.selected()) {
-            self.diff = Pager::new([steps::heading(step, self.language), rows].concat());
+    pub fn show_diff(&mut self, of: &Step, rows: Vec<Row>) {
+        if let Some(step) = self.step().filter(|step| step.range() == of.range()) {
+            self.diff.replace([steps::heading(step, self.language), rows].concat());
         }
     }
 
@@ -94,24 +116,18 @@ impl Timeline {
     }
 
     pub fn press(&mut self, key: KeyEvent) {
-        let acts = self.steps.all.get(self.selected()).map_or(&[][..], |step| step.acts());
         match key.code {
-            KeyCode::Up | KeyCode::Char('k') => self.step(-1),
-            KeyCode::Down | KeyCode::Char('j') => self.step(1),
-            KeyCode::Home | KeyCode::Char('g') => self.step(isize::MIN),
-            KeyCode::End | KeyCode::Char('G') => self.step(isize::MAX),
+            KeyCode::Up | KeyCode::Char('k') => self.move_by(-1),
+            KeyCode::Down | KeyCode::Char('j') => self.move_by(1),
+            KeyCode::Home | KeyCode::Char('g') => self.move_by(isize::MIN),
+            KeyCode::End | KeyCode::Char('G') => self.move_by(isize::MAX),
             KeyCode::PageUp | KeyCode::Char('b') => self.diff.scroll.by_pages(-1),
             KeyCode::PageDown | KeyCode::Char(' ') => self.diff.scroll.by_pages(1),
             KeyCode::Char('q') => self.leave(),
-            KeyCode::Enter if !acts.is_empty() => {
-                self.send(Move::Picked(self.selected(), Act::Choose))
-            }
+            KeyCode::Enter => self.pick(Act::Choose),
             KeyCode::Char(typed) if key.modifiers.is_empty() => {
-                if let Some(act) =
-                    acts.iter().find(|act| act.words(self.language).0.starts_with(typed))
-                {
-                    self.send(Move::Picked(self.selected(), *act));
-                }
+                let is_named = |act: &&Act| act.words(self.language).0.starts_with(typed);
+                self.acts().iter().find(is_named).into_iter().for_each(|act| self.pick(*act));
             }
             _ => {}
         }
@@ -122,7 +138,7 @@ impl Timeline {
         if !list.contains(Position::new(mouse.column, mouse.row)) {
             self.diff.scroll.by(wheel);
         } else if mouse.kind != MouseEventKind::Down(MouseButton::Left) {
-            self.step(wheel.signum());
+            self.move_by(wheel.signum());
         } else if let Some(&(at, _)) = self.lines.get(first + usize::from(mouse.row - list.y)) {
             self.select(at);
         }
@@ -134,9 +150,8 @@ impl Timeline {
         panel.lines.push(rule(&[], width, DIM));
         let news = self.steps.news.iter().flat_map(|news| news.lines(width)).take(4);
         panel.lines.extend(doing.map_or_else(|| news.collect(), |line| vec![line]));
-        let acts = self.steps.all.get(self.selected()).map_or(&[][..], |step| step.acts());
         let acts: Vec<_> =
-            acts.iter().map(|act| act.words(language)).map(|it| (it.0, it.1)).collect();
+            self.acts().iter().map(|act| act.words(language)).map(|it| (it.0, it.1)).collect();
         let others = [
             ("↑↓", language.pick("step", "选择")),
             ("PgDn", language.pick("diff", "翻页")),
@@ -205,4 +220,15 @@ impl Timeline {
         let [title, tally] = steps::summary(step, style, self.language);
         spread(&[vec![span(pointer, style)], title].concat(), &tally, width)
     }
+}
+
+fn lines(steps: &Steps) -> Vec<(usize, bool)> {
+    let turn = |at: usize| steps.all[at].prompt().map(|(number, _)| number);
+    let mut lines = Vec::new();
+    for at in 0..steps.all.len() {
+        let before = at.checked_sub(1).and_then(turn);
+        lines.extend((turn(at) != before).then_some((at, true)));
+        lines.push((at, false));
+    }
+    lines
 }

@@ -1,9 +1,9 @@
 //! The model's Markdown. Any prefix of a text is a text too, so it can be shown as it streams.
 
-use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use ratatui::{style::Style, text::Span};
 
-use super::{ACCENT, BOLD, DIM, PLAIN, Row, span};
+use super::{ACCENT, BOLD, DIM, PLAIN, Row, code::Syntax, span};
 
 /// Deeper lists and quotes are indented no further.
 const MAX_DEPTH: usize = 12;
@@ -51,6 +51,8 @@ struct Writer {
     lists: Vec<Option<u64>>,
     links: Vec<String>,
     table: Vec<Vec<Cell>>,
+    /// That of the open code block.
+    syntax: Option<Syntax>,
     wants_gap: bool,
 }
 
@@ -61,7 +63,11 @@ impl Writer {
             Event::End(tag) => self.close(tag),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
                 for part in text.split_inclusive('\n') {
-                    self.write(part.trim_end_matches(['\r', '\n']), PLAIN);
+                    let line = part.trim_end_matches(['\r', '\n']);
+                    match self.syntax.filter(|_| !line.is_empty()) {
+                        Some(syntax) => self.line.extend(syntax.colour(line)),
+                        None => self.write(line, PLAIN),
+                    }
                     if part.ends_with('\n') {
                         self.end_line();
                     }
@@ -96,7 +102,12 @@ impl Writer {
                 self.begin_block();
             }
             Tag::BlockQuote(_) => self.indent(span("│ ", DIM)),
-            Tag::CodeBlock(_) => self.indent(span("  ", PLAIN)),
+            Tag::CodeBlock(kind) => {
+                self.indent(span("  ", PLAIN));
+                if let CodeBlockKind::Fenced(fence) = kind {
+                    self.syntax = Syntax::named(&fence);
+                }
+            }
             Tag::List(first) => {
                 self.begin_block();
                 self.lists.push(first);
@@ -119,6 +130,7 @@ impl Writer {
         match tag {
             TagEnd::Paragraph | TagEnd::Heading(_) | TagEnd::HtmlBlock => self.end_block(),
             TagEnd::BlockQuote(_) | TagEnd::CodeBlock => {
+                self.syntax = None;
                 self.end_block();
                 self.gutters.pop();
             }

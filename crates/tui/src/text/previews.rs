@@ -37,6 +37,20 @@ pub fn files(plan: &Rewound, language: Language) -> Vec<Row> {
     rows
 }
 
+/// Whether two plans do the same. A job may add steps to those of an apply, and change no more files.
+pub fn agree(a: &Rewound, b: &Rewound) -> bool {
+    let oldest = |plan: &Rewound| plan.targets.last().map(|entry| entry.id.clone());
+    (&a.files, &a.conflicts, a.git, oldest(a)) == (&b.files, &b.conflicts, b.git, oldest(b))
+}
+
+/// What stands above a preview that takes another's place.
+pub fn outdated(language: Language) -> Vec<Row> {
+    super::note(language.pick(
+        "Files changed meanwhile, so nothing was done. Now it would be this:",
+        "文件在此期间有变动，因此尚未执行。现在的改动如下：",
+    ))
+}
+
 /// Conflicts and notes.
 pub fn remarks(rewound: &Rewound, language: Language) -> Vec<Row> {
     let conflict = |path| Row::styled(say!(language, "conflict: {path}", "冲突：{path}"), BAD);
