@@ -160,6 +160,12 @@ fn a_terminal_is_asked_once_always_or_no(world: &World) {
     terminal.press("\x03");
     assert_eq!(terminal.finish(), Some(130));
 
+    let deaf = "trap '' INT; curl -sSf http://a.example/";
+    let mut terminal = Terminal::start(proxy.as_proxy_of(world.script("", deaf)));
+    terminal.wait_for("allow ");
+    terminal.press("\x03");
+    assert_eq!(terminal.finish(), Some(22), "what outlives Ctrl-C is refused");
+
     for (keys, status, is_remembered) in
         [("n\r", 22, false), ("o\r", 0, false), ("x\x7fa\r", 0, true)]
     {

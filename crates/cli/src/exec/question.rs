@@ -10,6 +10,8 @@ use crate::ui::{self, BOLD, YELLOW};
 pub const CTRL_C: u8 = 3;
 /// A line that ends sooner than this was not meant for the question, or not typed by a person.
 const READING_TIME: Duration = Duration::from_millis(300);
+/// How long a refusal waits after Ctrl-C. That travels as a key, and no reply says when it has struck.
+const HEAD_START: Duration = Duration::from_secs(1);
 const MAX_LINE: usize = 80;
 
 /// Asks, and tells the keeper. Only a whole line answers, so that ordinary typing grants nothing.
@@ -26,17 +28,26 @@ pub async fn question(
         ));
         let asked = Instant::now();
         match line(&mut keys).await.as_deref().map(str::trim) {
-            None => break Answer::No,
+            None => break None,
             Some(_) if asked.elapsed() < READING_TIME => {}
-            Some("o" | "once" | "y" | "yes") => break Answer::Once,
-            Some("a" | "always") => break Answer::Always,
-            Some("n" | "no") => break Answer::No,
+            Some("o" | "once" | "y" | "yes") => break Some(Answer::Once),
+            Some("a" | "always") => break Some(Answer::Always),
+            Some("n" | "no") => break Some(Answer::No),
             Some(_) => {}
         }
     };
     if ui::is_raw() {
         ui::aside("");
     }
+    let Some(answer) = answer else {
+        // The command should end as interrupted, and not as refused.
+        let controls = sandbox.controls.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(if ui::is_raw() { HEAD_START } else { Duration::ZERO }).await;
+            controls.answer(&host, Answer::No).await
+        });
+        return Ok(());
+    };
     sandbox.controls.answer(&host, answer).await?;
     if answer == Answer::Always {
         let file = Grants::new(home, &sandbox.record.workspace.id).hosts_file();
