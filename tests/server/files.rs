@@ -18,6 +18,7 @@ pub fn cases() -> Cases {
         files_are_written_read_listed_and_searched,
         an_archive_carries_a_directory_between_sandboxes,
         an_upload_past_the_limit_is_refused,
+        an_upload_that_breaks_off_leaves_the_old_file,
         history_is_listed_compared_undone_redone_and_restored,
     ]
     .and(cases![a_server_inside_is_reached_and_never_sees_the_token].needing(&["python3"]))
@@ -77,6 +78,21 @@ fn an_upload_past_the_limit_is_refused(world: &World) {
     let pieces = futures::stream::iter([0, 1].map(|_| std::io::Result::Ok(vec![0; 1000])));
     let chunked = sandbox.request("PUT /files?path=b").body(reqwest::Body::wrap_stream(pieces));
     api.send(chunked).fails(413, "limit", "1024");
+}
+
+fn an_upload_that_breaks_off_leaves_the_old_file(world: &World) {
+    let (_server, api) = serve(world, "--max-upload 3M");
+    let sandbox = api.create(json!({}));
+    sandbox.sh("echo old > a; chmod 640 a; ln a hard; ln -s a link");
+    for path in ["link", "new/file"] {
+        let pieces = futures::stream::iter([0; 4].map(|_| std::io::Result::Ok(vec![0; 800_000])));
+        let put = sandbox.request(&format!("PUT /files?path={path}"));
+        api.send(put.body(reqwest::Body::wrap_stream(pieces))).fails(413, "limit", "bytes");
+    }
+    assert_eq!(sandbox.sh("head -c 9 a; ls -A"), "old\na\nhard\nlink\n");
+
+    sandbox.call("PUT /files?path=link", "x".repeat(1 << 20)).is(200);
+    assert_eq!(sandbox.sh("stat -c '%a %h %s' hard; tr -d x < a"), "640 2 1048576\n");
 }
 
 fn history_is_listed_compared_undone_redone_and_restored(world: &World) {

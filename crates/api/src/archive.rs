@@ -46,7 +46,17 @@ impl Destination for Disk {
 
     fn put(&self, path: &Path, entry: &mut tar::Entry<'_, impl io::Read>) -> io::Result<()> {
         entry.set_preserve_mtime(false);
-        entry.unpack(path).map(drop).map_err(cause_of)
+        let mut unpack = |new: &Path| {
+            entry.unpack(new).map(drop).map_err(cause_of).inspect_err(|_| _ = fs::remove_file(new))
+        };
+        if path.symlink_metadata().is_err() {
+            return unpack(path);
+        }
+        // What is there stays until the new is whole.
+        let directory = path.parent().filter(|it| !it.as_os_str().is_empty());
+        let mut names = tempfile::Builder::new();
+        let new = names.prefix(".sandbar-").make_in(directory.unwrap_or(".".as_ref()), unpack)?;
+        Ok(new.persist(path)?)
     }
 }
 
@@ -239,6 +249,20 @@ mod tests {
 
         assert!(error.to_string().contains("leads through a link"), "{error}");
         assert!(!outside.join("planted").exists());
+    }
+
+    #[test]
+    fn an_archive_that_breaks_off_leaves_the_old_file() {
+        let dir = tempfile::tempdir().unwrap();
+        fs::write(dir.path().join("top"), "old").unwrap();
+        let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        header.set_size(4000);
+        archive.append_data(&mut header, "top", &[b'n'; 4000][..]).unwrap();
+
+        unpack_from(&Disk, &archive.into_inner().unwrap()[..2000], dir.path(), None).unwrap_err();
+
+        assert_eq!(fs::read(dir.path().join("top")).unwrap(), b"old");
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
     }
 
     #[test]

@@ -64,7 +64,8 @@ pub trait Sandbox: Send + Sync {
     /// Lists files, or finds text in them.
     async fn search(&self, search: &Search) -> Result<Hits>;
 
-    /// Writes a file, through any link, and makes the directories above it.
+    /// Writes a file, through any link, and makes the directories above it. If `content` fails,
+    /// the file stays as it was.
     async fn write(&self, action: &Action, path: &Path, content: ByteStream) -> Result<Written>;
 
     /// Reads a file or a whole directory as a tar archive with one top-level entry.

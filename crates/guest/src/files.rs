@@ -2,19 +2,19 @@
 
 use std::{
     fs::File,
-    io::{self, Read, Seek, Write},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use sandbar_api::{archive, tunnel};
 use sandbar_core::{Action, ByteStream, Context, OsText, Result, Written, byte_stream};
 
-use crate::read_only::Fence;
+use crate::{read_only::Fence, whole::Whole};
 
 /// Up to this many bytes take less time on the guest's own thread than handing them to another.
-const SMALL: u64 = 128 << 10;
+pub const SMALL: u64 = 128 << 10;
 
 /// A relative path starts from the workspace, or with `~` from the sandbox's home.
 pub fn resolve(workspace: &Path, path: &Path) -> PathBuf {
@@ -33,7 +33,8 @@ pub fn read(workspace: &Path, path: &Path) -> Result<ByteStream> {
     read().context(|| format!("cannot read {}", OsText::from(path)))
 }
 
-/// Writes in place, so that links, hard links and the mode all stay.
+/// Writes in place, so that links, hard links, the owner and the mode all stay. The file is not
+/// touched until all of the content has come.
 pub async fn write(
     workspace: &Path,
     action: &Action,
@@ -42,32 +43,18 @@ pub async fn write(
 ) -> Result<Written> {
     let whole = resolve(workspace, path);
     let write = async {
+        let directory = whole.parent().filter(|_| !action.read_only);
+        let content = Whole::gather(content, directory).await?;
         let file = if action.read_only {
             Fence::around(workspace)?.create(&whole)?
         } else {
             std::fs::create_dir_all(whole.parent().unwrap_or(workspace))?;
             open(&whole, OFlags::WRONLY | OFlags::CREATE, Mode::from_raw_mode(0o666))?
         };
-        let filled = fill(&file, content).await;
-        // Cut last: ext4 sends a file to the disk at once if it was emptied and written again.
-        file.set_len((&file).stream_position()?)?;
-        filled
+        content.replace(file).await
     };
     write.await.context(|| format!("cannot write {}", OsText::from(path)))?;
     Ok(written(workspace, whole))
-}
-
-async fn fill(mut file: &File, mut content: ByteStream) -> Result<()> {
-    let mut length = 0;
-    while let Some(piece) = content.try_next().await? {
-        length += piece.len() as u64;
-        if length > SMALL {
-            let rest = byte_stream(piece).chain(content).boxed();
-            return tunnel::pour(rest, tokio::fs::File::from_std(file.try_clone()?)).await;
-        }
-        file.write_all(&piece)?;
-    }
-    Ok(())
 }
 
 pub async fn unpack(

@@ -16,6 +16,7 @@ mod search;
 mod stdio;
 mod sys;
 mod tree;
+mod whole;
 
 use std::{
     net::SocketAddr,

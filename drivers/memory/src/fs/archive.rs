@@ -65,7 +65,9 @@ impl Destination for View {
                 Some(target) => Node::new(Kind::Link(target.into()), 0o777),
                 None => {
                     let mut held = Held::new(Charge::new(&self.files.quota));
-                    io::copy(entry, &mut held)?;
+                    if io::copy(entry, &mut held)? < entry.size() {
+                        return Err(io::Error::other("the archive ends in the middle of a file"));
+                    }
                     Node::new(Kind::File(held.into()), entry.header().mode()? & 0o777)
                 }
             };
