@@ -120,7 +120,10 @@ impl TreePath {
 impl Ord for TreePath {
     fn cmp(&self, other: &Self) -> Ordering {
         let rank = |byte: u8| (byte != b'/', byte);
-        match self.0.iter().zip(&other.0).find(|(ours, theirs)| ours != theirs) {
+        // Deep paths share long starts, which are passed a block at a time.
+        let blocks = self.0.as_chunks::<32>().0.iter().zip(other.0.as_chunks::<32>().0);
+        let same = 32 * blocks.take_while(|(ours, theirs)| ours == theirs).count();
+        match self.0[same..].iter().zip(&other.0[same..]).find(|(ours, theirs)| ours != theirs) {
             Some((&ours, &theirs)) => rank(ours).cmp(&rank(theirs)),
             None => self.0.len().cmp(&other.0.len()),
         }
@@ -179,6 +182,10 @@ mod tests {
         let mut paths = ["a.b", "a/z", "a", "a b", "a/b/c"].map(|p| TreePath::parse(p).unwrap());
         paths.sort();
         assert_eq!(paths.map(|path| path.to_string()), ["a", "a/b/c", "a/z", "a b", "a.b"]);
+        for length in 28..70 {
+            let path = |end| TreePath::root().join("x".repeat(length) + end);
+            assert!(path("") < path("/z") && path("/z") < path(".b"));
+        }
     }
 
     #[test]

@@ -6,7 +6,7 @@ use sandbar_core::{Result, TreePath};
 
 use crate::{
     git::{self, Ignores, Role, loose, worktree},
-    state::{Directory, Draft, File, Node, is_directory},
+    state::{Directory, Draft, File, Finder, Node, is_directory},
     store::{Objects, Origin},
 };
 
@@ -121,9 +121,9 @@ impl<'a> Fitting<'a> {
         let mut repositories = Vec::new();
         let Some(global) = &packing.leaves else { return Ok(repositories) };
         let mut ignores = Ignores::new(objects, state).with_global(global);
-        let mut directories = vec![TreePath::root()];
+        let (finder, mut directories) = (Finder::new(objects, state), vec![TreePath::root()]);
         while let Some(directory) = directories.pop() {
-            let held = state.list(objects, &directory)?;
+            let held = finder.list(&directory)?;
             let has = |name: &str| held.iter().any(|(path, _)| path.name() == name.as_bytes());
             // A bare repository has no `.git` to be known by.
             let is_repository = has("HEAD") && has("objects") && has("refs");

@@ -6,13 +6,17 @@ use gix_ignore::{Search, glob::pattern::Case};
 use sandbar_core::{Result, TreePath};
 
 use super::{common_directory, directory_of, index};
-use crate::{state::Directory, store::Objects};
+use crate::{
+    state::{Directory, Finder, read},
+    store::Objects,
+};
 
 pub struct Ignores<'a> {
     objects: &'a Objects,
     state: Directory,
     /// The patterns that the user has for all repositories.
     global: &'a [u8],
+    finder: Finder<'a>,
     rules: HashMap<TreePath, Rc<Rules>>,
     indexes: HashMap<TreePath, Option<gix_index::State>>,
 }
@@ -29,7 +33,8 @@ struct Rules {
 
 impl<'a> Ignores<'a> {
     pub fn new(objects: &'a Objects, state: Directory) -> Self {
-        Self { objects, state, global: &[], rules: HashMap::new(), indexes: HashMap::new() }
+        let finder = Finder::new(objects, state);
+        Self { objects, state, finder, global: &[], rules: HashMap::new(), indexes: HashMap::new() }
     }
 
     /// Heeds the text of `core.excludesFile` too.
@@ -76,7 +81,11 @@ impl<'a> Ignores<'a> {
     fn enter(&self, outer: &Rules, directory: &TreePath) -> Result<Rules> {
         let is_ignored = outer.names(directory, true);
         let mut sources = vec![directory.join(".gitignore")];
-        let mut rules = match directory_of(self.objects, self.state, directory)? {
+        let git_dir = match self.finder.get(&directory.join(".git"))? {
+            Some(_) => directory_of(self.objects, self.state, directory)?,
+            None => None,
+        };
+        let mut rules = match git_dir {
             Some(git_dir) => {
                 sources.insert(0, common_directory(&git_dir).join("info/exclude"));
                 Rules {
@@ -93,7 +102,7 @@ impl<'a> Ignores<'a> {
         };
         let is_top = directory.is_root() || sources.len() > 1;
         let global = (is_top && !self.global.is_empty()).then(|| Ok(Some(self.global.to_vec())));
-        let texts = sources.iter().map(|source| self.state.read(self.objects, source));
+        let texts = sources.iter().map(|source| read(self.objects, self.finder.get(source)?));
         for text in global.into_iter().chain(texts).take_while(|_| !is_ignored) {
             let Some(bytes) = text? else { continue };
             let mut patterns = Search::default();

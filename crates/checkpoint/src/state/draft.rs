@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use sandbar_core::{Result, TreePath};
 
-use super::{Directory, Mode, Node, Scope, compare, is_directory};
+use super::{Directory, Finder, Mode, Node, Scope, compare, is_directory};
 use crate::store::Objects;
 
 pub struct Draft<'a> {
     pub objects: &'a Objects,
     pub base: Directory,
+    finder: Finder<'a>,
     changes: BTreeMap<TreePath, Option<Node>>,
     /// Whether a file gives way to a directory that a change needs.
     forceful: bool,
@@ -17,7 +18,8 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(objects: &'a Objects, base: Directory) -> Self {
-        Self { objects, base, changes: BTreeMap::new(), forceful: false }
+        let finder = Finder::new(objects, base);
+        Self { objects, base, finder, changes: BTreeMap::new(), forceful: false }
     }
 
     pub fn forceful(objects: &'a Objects, base: Directory) -> Self {
@@ -26,7 +28,7 @@ impl<'a> Draft<'a> {
 
     /// What the base has at a path.
     pub fn ours(&self, path: &TreePath) -> Result<Option<Node>> {
-        self.base.get(self.objects, path)
+        self.finder.get(path)
     }
 
     /// Sets one path. For a directory, that is only its mode.
@@ -53,13 +55,13 @@ impl<'a> Draft<'a> {
     /// A directory stays while anything in it does. One that is missing is made, with the mode that
     /// it has in `model`.
     pub fn finish(mut self, model: Directory) -> Result<(Directory, Vec<TreePath>)> {
-        let mut blocked = Vec::new();
+        let (model, mut blocked) = (Finder::new(self.objects, model), Vec::new());
         let paths: Vec<_> = self.changes.keys().cloned().collect();
         for path in paths.iter().rev() {
             if is_directory(&self.changes[path]) {
                 continue;
             }
-            let held = self.base.list(self.objects, path)?;
+            let held = self.finder.list(path)?;
             if held.iter().any(|(child, _)| self.changes.get(child) != Some(&None))
                 && self.changes.remove(path).flatten().is_some()
             {
@@ -67,7 +69,7 @@ impl<'a> Draft<'a> {
             }
         }
         for path in paths {
-            if matches!(self.changes.get(&path), Some(Some(_))) && !self.make_way(&path, model)? {
+            if matches!(self.changes.get(&path), Some(Some(_))) && !self.make_way(&path, &model)? {
                 self.changes.remove(&path);
                 blocked.push(path);
             }
@@ -76,7 +78,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Sees to it that the directories above a path exist, if they can.
-    fn make_way(&mut self, path: &TreePath, model: Directory) -> Result<bool> {
+    fn make_way(&mut self, path: &TreePath, model: &Finder<'_>) -> Result<bool> {
         let mut missing = Vec::new();
         for above in path.ancestors() {
             let node = self.changes.get(&above).cloned().map_or_else(|| self.ours(&above), Ok)?;
@@ -88,7 +90,7 @@ impl<'a> Draft<'a> {
             }
         }
         for above in missing {
-            let like = model.get(self.objects, &above)?.filter(|it| it.as_directory().is_some());
+            let like = model.get(&above)?.filter(|it| it.as_directory().is_some());
             self.set(above, like.or(Some(Node::Directory(Directory::empty(Mode::DIRECTORY)))));
         }
         Ok(true)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sandbar_core::{Result, TreePath};
 
-use super::{Directory, Mode, Name, Node, Page, page};
+use super::{Directory, Finder, Mode, Name, Node, Page, page};
 use crate::store::{Hash, Objects};
 
 /// A directory whose changes are being gathered.
@@ -57,11 +57,11 @@ impl Directory {
 
     /// Puts a node at a path with all that it holds, and makes the directories above it.
     pub fn graft(self, objects: &Objects, path: &TreePath, mut node: Option<Node>) -> Result<Self> {
-        let mut grafted = self;
+        let (finder, mut grafted) = (Finder::new(objects, self), self);
         for (below, above) in
             [path.clone()].into_iter().chain(path.ancestors()).zip(path.ancestors())
         {
-            let holder = self.get(objects, &above)?.and_then(|node| node.as_directory());
+            let holder = finder.get(&above)?.and_then(|node| node.as_directory());
             let mut level = Level::new(above, holder.unwrap_or(Self::empty(Mode::DIRECTORY)));
             level.changes.insert(below.name().into(), node);
             grafted = level.write(objects)?;

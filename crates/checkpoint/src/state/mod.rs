@@ -6,6 +6,7 @@ mod compare;
 mod draft;
 mod edit;
 mod file;
+mod finder;
 mod page;
 
 use sandbar_core::{Item, Owner, Result, TreePath};
@@ -15,6 +16,7 @@ pub use self::{
     compare::{Delta, Scope, compare},
     draft::Draft,
     file::{File, MAX_IN_MEMORY, chunk_list},
+    finder::Finder,
     page::{Name, Page},
 };
 use crate::store::{Hash, Objects};
@@ -80,6 +82,13 @@ impl Node {
         }
     }
 
+    /// What it holds, in order, if it is the directory at `path`.
+    fn list(&self, objects: &Objects, path: &TreePath) -> Result<Vec<(TreePath, Self)>> {
+        let Self::Directory(directory) = self else { return Ok(Vec::new()) };
+        let names = page::names(objects, &page::parts(objects, &directory.hash)?)?;
+        Ok(names.into_iter().map(|(name, node)| (path.join(name), node)).collect())
+    }
+
     pub fn to_item(&self) -> Item {
         match self {
             Self::File(file) => {
@@ -105,6 +114,12 @@ pub fn alike(a: &Option<Node>, b: &Option<Node>) -> bool {
 
 pub fn is_directory(node: &Option<Node>) -> bool {
     matches!(node, Some(Node::Directory(_)))
+}
+
+/// A node's bytes, if it is a file small enough to hold in memory.
+pub fn read(objects: &Objects, node: Option<Node>) -> Result<Option<Vec<u8>>> {
+    let file = node.and_then(|node| node.as_file());
+    file.filter(|file| file.size <= MAX_IN_MEMORY).map(|file| file.read(objects)).transpose()
 }
 
 impl Directory {
@@ -144,8 +159,9 @@ impl Directory {
 
     /// The file or link that stands where a directory above `path` should be.
     pub fn file_above(&self, objects: &Objects, path: &TreePath) -> Result<Option<TreePath>> {
+        let finder = Finder::new(objects, *self);
         for above in path.ancestors() {
-            if let Some(node) = self.get(objects, &above)? {
+            if let Some(node) = finder.get(&above)? {
                 return Ok(node.as_directory().is_none().then_some(above));
             }
         }
@@ -154,17 +170,12 @@ impl Directory {
 
     /// The bytes of the file at `path`, if that is a file small enough to hold in memory.
     pub fn read(&self, objects: &Objects, path: &TreePath) -> Result<Option<Vec<u8>>> {
-        let file = self.get(objects, path)?.and_then(|node| node.as_file());
-        file.filter(|file| file.size <= MAX_IN_MEMORY).map(|file| file.read(objects)).transpose()
+        read(objects, self.get(objects, path)?)
     }
 
     /// What the directory at `path` holds, in order. Anything else holds nothing.
     pub fn list(&self, objects: &Objects, path: &TreePath) -> Result<Vec<(TreePath, Node)>> {
-        let Some(Node::Directory(directory)) = self.get(objects, path)? else {
-            return Ok(Vec::new());
-        };
-        let names = page::names(objects, &page::parts(objects, &directory.hash)?)?;
-        Ok(names.into_iter().map(|(name, node)| (path.join(name), node)).collect())
+        Finder::new(objects, *self).list(path)
     }
 
     pub fn uncaptured_paths(&self, objects: &Objects) -> Result<Vec<TreePath>> {
@@ -173,7 +184,7 @@ impl Directory {
         while let Some((path, node)) = work.pop() {
             match node {
                 Node::Uncaptured => found.push(path),
-                node if node.uncaptured() > 0 => work.extend(self.list(objects, &path)?),
+                node if node.uncaptured() > 0 => work.extend(node.list(objects, &path)?),
                 _ => {}
             }
         }

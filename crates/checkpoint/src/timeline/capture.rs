@@ -7,7 +7,10 @@ use sandbar_core::{Item, Result, ScanRequest, TreePath};
 use serde::{Deserialize, Serialize};
 
 use super::{Recorder, SizeLimits, caches, follow::Hold};
-use crate::{state::Directory, store::Marker};
+use crate::{
+    state::{Directory, Finder},
+    store::Marker,
+};
 
 /// After this many changes, or a file this large, freed memory is handed back.
 const MANY_CHANGES: usize = 256;
@@ -152,8 +155,9 @@ impl Recorder {
     pub(super) fn assume(&mut self, state: Directory) -> Result<()> {
         self.look(None)?;
         let objects = &self.archive.objects;
+        let finder = Finder::new(objects, state);
         self.view.backlog.retain(|path, found| {
-            !state.get(objects, path).is_ok_and(|node| node.map(|it| it.to_item()) == found.item)
+            !finder.get(path).is_ok_and(|node| node.map(|it| it.to_item()) == found.item)
         });
         self.view.uncaptured = state.uncaptured_paths(objects)?;
         self.view.base.iter_mut().for_each(|base| base.state = state);

@@ -83,6 +83,8 @@ fn a_path_longer_than_the_kernel_takes_comes_back(project: &mut Project) {
         |at: &File, flags| File::from(rustix::fs::openat(at, "f", flags, Mode::RWXU).unwrap());
     open(&bottom(true), OFlags::CREATE | OFlags::WRONLY).write_all(b"deep").unwrap();
     project.act("rm -rf d");
+    let removal = sandbar_core::Selection::Entry(project.log()[0].id.to_string());
+    assert_eq!(project.diff(sandbar_core::DiffRange::Of(removal), false).len(), 1);
     project.undo();
     assert_eq!(std::io::read_to_string(open(&bottom(false), OFlags::RDONLY)).unwrap(), "deep");
     project.sh("rm -rf d");
