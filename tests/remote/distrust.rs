@@ -19,6 +19,7 @@ pub fn cases() -> Cases {
         an_endless_answer_is_cut_short_and_its_escape_codes_are_shown,
         escape_codes_in_notes_and_errors_do_not_reach_the_terminal,
         a_redirect_is_not_followed,
+        a_proxys_error_page_is_put_in_a_line,
         an_archive_stays_where_it_was_asked_for_and_has_an_end,
     ]
 }
@@ -92,6 +93,15 @@ fn a_redirect_is_not_followed(world: &World) {
 
     assert!(mock.requests.lock().unwrap()[0].contains("Bearer a-token"));
     assert!(other.requests.lock().unwrap().is_empty());
+}
+
+fn a_proxys_error_page_is_put_in_a_line(world: &World) {
+    let head = Some("HTTP/1.1 502 Bad Gateway\r\ncontent-length: 6\r\n\r\n<html>".into());
+    let mock = Mock::start(Lies { head, ..Lies::default() });
+
+    let ran = mock.sandbar(world, "exec -- true").run().exits(125).says("502 Bad Gateway");
+
+    assert!(!ran.says("runs behind it").stderr.contains("<html>"));
 }
 
 fn an_archive_stays_where_it_was_asked_for_and_has_an_end(world: &World) {

@@ -127,10 +127,15 @@ impl Server {
             status if status.is_redirection() => ErrorKind::Sandbox
                 .error(format!("{address} redirects, and the token is not sent on"))
                 .hint("give the server's own URL"),
-            status => {
-                let error = Failure::read(status, &start_of(response).await);
-                Error { message: format!("{address} says: {}", error.message), ..error }
-            }
+            status => match start_of(response).await {
+                page if page.trim_ascii().starts_with(b"<") || page.is_empty() => {
+                    from_a_proxy(address, status)
+                }
+                body => {
+                    let error = Failure::read(status, &body);
+                    Error { message: format!("{address} says: {}", error.message), ..error }
+                }
+            },
         })
     }
 
@@ -139,6 +144,16 @@ impl Server {
             .error(format!("{} does not answer as this version of Sandbar does", self.address))
             .hint("check the URL, and run the same version on both machines")
     }
+}
+
+/// Sandbar sends no web pages, so this status is from something on the way to it.
+fn from_a_proxy(address: &Address, status: StatusCode) -> Error {
+    let hint = match status {
+        StatusCode::BAD_REQUEST if !address.has_tls() => "if that port has TLS, use https://",
+        status if status.is_server_error() => "check that `sandbar serve` runs behind it",
+        _ => "check the URL and its path",
+    };
+    ErrorKind::Sandbox.error(format!("a web server at {address} answers {status}")).hint(hint)
 }
 
 /// As much of a body as any answer of a real server has.
