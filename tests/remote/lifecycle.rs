@@ -5,7 +5,7 @@ use std::process::Command;
 use super::Linked;
 use crate::{
     cases,
-    harness::{Cases, Run, World},
+    harness::{Cases, Run, World, wait_until},
 };
 
 pub fn cases() -> Cases {
@@ -13,6 +13,8 @@ pub fn cases() -> Cases {
         a_sandbox_that_the_server_lost_goes_on_from_its_last_finished_action,
         a_one_off_sandbox_and_a_removed_one_leave_nothing_on_the_server,
         a_one_off_sandbox_does_not_outlast_a_killed_server,
+        a_one_off_sandbox_that_is_cut_off_keeps_the_work_that_was_to_be_applied,
+        a_server_that_is_away_holds_up_only_its_own_removals_and_those_can_be_forced,
         an_attached_sandbox_keeps_its_files_and_jobs_and_is_never_stopped,
         the_token_and_passed_variables_are_stored_on_neither_side,
         another_token_is_not_sent_to_a_sandboxs_server_unasked,
@@ -47,6 +49,33 @@ fn a_one_off_sandbox_and_a_removed_one_leave_nothing_on_the_server(world: &World
     assert_eq!(linked.hosted().len(), 1);
     linked.run(&format!("sandbox rm {id}")).ok();
     assert_eq!(linked.hosted().len(), 0);
+}
+
+fn a_one_off_sandbox_that_is_cut_off_keeps_the_work_that_was_to_be_applied(world: &World) {
+    let mut linked = Linked { lease: "2", ..Linked::new(world) };
+    let script = format!("echo work > file; {}", world.long_sleep());
+    let running = linked.script("--apply", &script).start();
+    wait_until("a step is recorded", || linked.run("sandbox list").stdout.contains("unapplied"));
+
+    linked.server.kill();
+
+    let ran = running.finish().exits(125).says("the work so far is kept");
+    let advice = ran.stderr.lines().find_map(|line| line.split_once("with: sandbar "));
+    linked.run(advice.unwrap().1).ok();
+    assert_eq!(world.read("file"), "work\n");
+}
+
+fn a_server_that_is_away_holds_up_only_its_own_removals_and_those_can_be_forced(world: &World) {
+    let mut linked = Linked::new(world);
+    let near = || world.run("sandbox create --sandbox-driver memory").ok().line();
+    let [older, far, newer] = [near(), linked.create(), near()];
+    linked.run(&format!("sandbox stop {older} {far} {newer}")).ok();
+    linked.server.kill();
+
+    linked.run("sandbox prune").fails().says(&format!("cannot remove {far}"));
+    assert_eq!(linked.run("sandbox list").stdout.matches("sbx_").count(), 1);
+    linked.run(&format!("sandbox rm {far}")).fails().says("rm --force");
+    linked.run(&format!("sandbox rm --force {far}")).ok().says("is left behind");
 }
 
 fn a_one_off_sandbox_does_not_outlast_a_killed_server(world: &World) {

@@ -58,7 +58,9 @@ impl Keeper {
             Ok(started) => started,
             Err(error) => {
                 closing.cancel();
-                if is_new && let Err(error) = site.abandon(&record, claim).await {
+                if is_new
+                    && let Err(error) = site.abandon(&record, claim, &Reporter::default()).await
+                {
                     tracing::debug!(%error, "cannot remove a sandbox that did not start");
                 }
                 return Err(error);

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use sandbar_core::{
-    Driver, ErrorKind, Files, Instance, Launch, Reporter, Result, SandboxId, SandboxSpec,
+    Context, Driver, ErrorKind, Files, Instance, Launch, Reporter, Result, SandboxId, SandboxSpec,
     Workspace, text,
 };
 
@@ -149,11 +149,12 @@ impl Site {
     }
 
     /// Removes a sandbox that is not running, even if its driver cannot remove its own part.
-    pub async fn abandon(&self, record: &Record, claim: Claim) -> Result<()> {
+    pub async fn abandon(&self, record: &Record, claim: Claim, reporter: &Reporter) -> Result<()> {
         if let Err(error) =
             self.driver(Some(&record.driver))?.destroy(&record.id, &claim.state_dir()).await
         {
-            tracing::debug!(%error, "the driver cannot remove its part");
+            let (driver, id, why) = (&record.driver, &record.id, error.message);
+            reporter.note(format!("what the {driver} driver has of {id} is left behind: {why}"));
         }
         self.forget(record, claim).await
     }
@@ -194,7 +195,7 @@ impl Site {
 
     /// Removes the stopped sandboxes that have no name and no work to apply: all, or only the expired ones.
     pub async fn prune(&self, only_expired: bool) -> Result<Vec<SandboxId>> {
-        let (registry, mut removed) = (self.registry(), Vec::new());
+        let (registry, mut removed, mut failure) = (self.registry(), Vec::new(), None);
         for record in registry.list()? {
             let unused =
                 Timestamp::now().duration_since(record.last_used.unwrap_or(record.created));
@@ -207,15 +208,20 @@ impl Site {
                 && let Ok(Some(claim)) = registry.claim(&record.workspace.id, &record.id)
                 && (!record.upkeep.kept || copy::has_unapplied(self, &record).await == Ok(false))
             {
-                self.destroy(&record, claim).await?;
-                removed.push(record.id);
+                // One whose server is away must not hold up the rest.
+                match self.destroy(&record, claim).await {
+                    Ok(()) => removed.push(record.id),
+                    error => {
+                        failure = error.context(|| format!("cannot remove {}", record.id)).err()
+                    }
+                }
             }
         }
         let (caches, unused) =
             (self.home.cache.clone(), if only_expired { EXPIRY } else { Duration::ZERO });
         blocking(move || {
             sandbar_confine::prune_layers(&caches, unused);
-            Ok(removed)
+            failure.map_or(Ok(removed), Err)
         })
         .await
     }

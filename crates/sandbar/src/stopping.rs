@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Signal, kill_process};
 use sandbar_core::{ErrorKind, Result, SandboxId};
-use sandbar_keeper::{Claim, detached};
+use sandbar_keeper::{Claim, Place, detached};
 
 use crate::{POLL, Record, Sandbar};
 
@@ -31,11 +31,17 @@ impl Sandbar {
             claim => claim?,
         };
         if force {
-            return self.site.abandon(record, claim).await;
+            return self.site.abandon(record, claim, &self.reporter).await;
         }
         // Stopping it has recorded what its last commands wrote.
         self.refuse_to_lose_work(record).await?;
-        self.site.destroy(record, claim).await
+        self.site.destroy(record, claim).await.map_err(|error| {
+            if record.place != Place::Elsewhere {
+                return error;
+            }
+            let first = error.hint.as_ref().map(|it| format!("{it}; or ")).unwrap_or_default();
+            error.hint(format!("{first}leave it there: sandbar sandbox rm --force {}", record.id))
+        })
     }
 
     /// Removes the stopped sandboxes that have no name and no work to apply.

@@ -170,9 +170,14 @@ async fn start_of(mut response: Response) -> Vec<u8> {
 fn unreachable(address: &Address, cause: &reqwest::Error) -> Error {
     let causes = std::iter::successors(Some(cause as &dyn std::error::Error), |it| it.source());
     let why = text::one_line(tame(&causes.last().unwrap_or(cause).to_string()));
-    let hint = match why.contains("certificate") {
-        true => "if its certificate is your own, name the file of its issuer in SSL_CERT_FILE",
-        false => "check the URL, and that `sandbar serve` runs there",
+    let hint = match &why {
+        why if why.contains("InvalidContentType") => {
+            "that port has no TLS; see `sandbar serve --tls-cert`"
+        }
+        why if why.contains("certificate") => {
+            "if its certificate is your own, name the file of its issuer in SSL_CERT_FILE"
+        }
+        _ => "check the URL, and that `sandbar serve` runs there",
     };
     ErrorKind::Sandbox.error(format!("cannot reach {address}: {why}")).hint(hint)
 }

@@ -104,7 +104,11 @@ async fn in_sandbox(app: &App, args: &ShellArgs, action: &Action, command: Comma
         return detach(app, &sandbox, action, &command).await;
     }
     let attended = async {
-        let (ending, exit, streams) = attend(app, &sandbox, action, command, &mut signals).await?;
+        let ended = attend(app, &sandbox, action, command, &mut signals).await;
+        if is_one_off && ended.is_err() {
+            apply::rescue(app, &sandbox, &args.apply).await.unwrap_or_else(ui::note);
+        }
+        let (ending, exit, streams) = ended?;
         let mut result =
             streams.into_held().map(|it| ExecResult::new(ending, &exit.steps, it, Vec::new()));
         if result.is_none() && ending == Ending::TimedOut {

@@ -111,12 +111,26 @@ pub async fn or_discard(
         return Ok(None);
     }
     let applied = at_once(app, record).await;
-    if let Some(keeper) = copy.keeper().filter(|_| applied.is_err()) {
-        keeper.update(|record| record.upkeep.kept = true)?;
+    if applied.is_err() && keep(copy)? {
         ui::note(format!("the command ran, and its work is kept in {}", record.id));
     }
     let applied = applied?;
     Ok(applied.entry.as_ref().filter(|_| has_changed(&applied)).map(|entry| entry.id.clone()))
+}
+
+/// Keeps a one-off copy whose command was cut off, if it has recorded work that was to be applied.
+pub async fn rescue(app: &App, copy: &Handle, flag: &ApplyFlag) -> Result<()> {
+    let id = &copy.record.id;
+    if flag.wanted(true) && app.sandbar.has_unapplied(&copy.record).await? && keep(copy)? {
+        ui::note(format!("the work so far is kept; take it with: sandbar apply --sandbox-id {id}"));
+    }
+    Ok(())
+}
+
+/// Lets a sandbox outlive this process. Returns whether this process is its keeper.
+fn keep(copy: &Handle) -> Result<bool> {
+    let Some(keeper) = copy.keeper() else { return Ok(false) };
+    keeper.update(|record| record.upkeep.kept = true).map(|()| true)
 }
 
 async fn at_once(app: &App, record: &Record) -> Result<Rewound> {
