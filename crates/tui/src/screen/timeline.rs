@@ -150,6 +150,11 @@ impl Timeline {
         panel.lines.push(rule(&[], width, DIM));
         let news = self.steps.news.iter().flat_map(|news| news.lines(width)).take(4);
         panel.lines.extend(doing.map_or_else(|| news.collect(), |line| vec![line]));
+        // No key does anything until the list has been read again.
+        if self.moves.is_closed() {
+            panel.lines.push(Line::default());
+            return panel;
+        }
         let acts: Vec<_> =
             self.acts().iter().map(|act| act.words(language)).map(|it| (it.0, it.1)).collect();
         let others = [
