@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Read},
+    io::{self, Read},
     path::Path,
 };
 
@@ -60,12 +60,13 @@ pub fn needed(args: &RunArgs) -> Result<String> {
 }
 
 fn open_text(path: &Path) -> io::Result<impl Read> {
-    let mut file = BufReader::new(DecodeReaderBytes::new(File::open(path)?));
-    if file.fill_buf()?.contains(&0) {
+    let (mut file, mut start) = (DecodeReaderBytes::new(File::open(path)?), Vec::new());
+    file.by_ref().take(8 << 10).read_to_end(&mut start)?;
+    if start.contains(&0) {
         let error = ErrorKind::Usage.error("it is not text");
         return Err(error.hint("put it in the workspace, and name it in the task").into());
     }
-    Ok(file)
+    Ok(io::Cursor::new(start).chain(file))
 }
 
 fn attach(prompt: &str, name: Option<&str>, data: impl Read) -> io::Result<String> {
