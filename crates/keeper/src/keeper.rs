@@ -20,6 +20,8 @@ use crate::{
 /// How long a sandbox whose files are with its driver has to record its last steps.
 const LAST_STEPS: Duration = Duration::from_secs(12);
 
+const WATCH_DELAY: Duration = Duration::from_millis(20);
+
 /// A running sandbox and all that goes with it. Call [`stop`](Controls::stop) when done.
 pub struct Keeper {
     site: Site,
@@ -67,6 +69,7 @@ impl Keeper {
             }
         };
         tracing::debug!(id = %record.id, driver = record.driver, "started");
+        let watches_later = record.upkeep.kept && !record.is_copy();
         let keeper = Arc::new(Self {
             site: site.clone(),
             record: Mutex::new(record),
@@ -78,7 +81,21 @@ impl Keeper {
             stopped: OnceCell::new(),
         });
         tokio::spawn(socket::serve(listener, keeper.clone()));
+        if watches_later {
+            keeper.watch_soon();
+        }
         Ok(keeper)
+    }
+
+    /// Starts the watcher once whoever waited for the start has gone on.
+    fn watch_soon(&self) {
+        let Some(recording) = self.sandbox.0.recording.clone() else { return };
+        let closing = self.closing.clone();
+        tokio::spawn(async move {
+            if closing.run_until_cancelled(tokio::time::sleep(WATCH_DELAY)).await.is_some() {
+                recording.watch().await;
+            }
+        });
     }
 
     /// What is stored about the sandbox.

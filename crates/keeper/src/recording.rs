@@ -30,7 +30,8 @@ pub struct Recording {
     /// An action that was opened while the sandbox started, which saves a scan.
     early: Mutex<Option<(ActionId, OpenAction)>>,
     watching: OnceCell<()>,
-    has_acted: AtomicBool,
+    /// Whether more than one action is likely.
+    expects_more: AtomicBool,
 }
 
 /// An open action, or nothing where checkpoints are off.
@@ -69,31 +70,31 @@ impl Recording {
         tree: Box<dyn Tree>,
         record: &Record,
     ) -> Result<Arc<Self>> {
-        let record = record.clone();
-        blocking(move || {
+        let (is_kept, record) = (record.upkeep.kept, record.clone());
+        let this = blocking(move || {
             let is_own = record.spec.provider_id.is_none();
             (timeline.attach(tree, if is_own { Tenancy::Own } else { Tenancy::Foreign }))
                 .context(|| "cannot make the copy")?;
             Ok(Arc::new(Self::new(timeline, &record)))
         })
-        .await
+        .await?;
+        if is_kept {
+            this.watch().await;
+        }
+        Ok(this)
     }
 
     fn new(timeline: Timeline, record: &Record) -> Self {
         let can_freeze = record.spec.is_confined() && !record.is_copy();
-        let this = Self {
+        Self {
             timeline,
             sandbox: record.id.clone(),
             workspace: record.inside(),
             accounted_for: can_freeze.then(Mutex::default),
             early: Mutex::default(),
             watching: OnceCell::new(),
-            has_acted: false.into(),
-        };
-        if record.upkeep.kept {
-            this.watch_now();
+            expects_more: record.upkeep.kept.into(),
         }
-        this
     }
 
     /// Lets go of a copy's files. From then on its timeline goes on without them.
@@ -110,23 +111,21 @@ impl Recording {
     }
 
     /// Starts the watcher.
-    pub async fn watch(self: &Arc<Self>) {
-        let this = self.clone();
-        let start = async move || drop(tokio::task::spawn_blocking(move || this.watch_now()).await);
+    pub async fn watch(&self) {
+        let timeline = self.timeline.clone();
+        let start = async move || {
+            // Without a watcher a capture scans, and is just as right.
+            if let Err(error) = blocking(move || timeline.watch()).await {
+                tracing::debug!(%error, "cannot watch the workspace");
+            }
+        };
         self.watching.get_or_init(start).await;
-    }
-
-    /// Without a watcher a capture scans, and is just as right.
-    fn watch_now(&self) {
-        if let Err(error) = self.timeline.watch() {
-            tracing::debug!(%error, "cannot watch the workspace");
-        }
     }
 
     /// Opens an action. `alone` says that the sandbox has no other.
     pub async fn begin(self: &Arc<Self>, action: &Action, alone: bool) -> Result<Open> {
         // Exiting with a watcher is slow, so a sandbox that may serve only one action waits for two.
-        if self.has_acted.swap(true, Ordering::Relaxed) {
+        if self.expects_more.swap(true, Ordering::Relaxed) {
             self.watch().await;
         }
         let early = self.early.lock().take_if(|(id, _)| *id == action.id);
