@@ -73,6 +73,16 @@ pub fn memory(lab: &Lab) -> Result<Vec<Row>> {
             rows.push(row.beside("SWE-ReX", swe_rex, Goal::Under(goal * MB)));
         }
     }
+    let start = |_| {
+        let sandbox = lab.create(&lab.small, "local")?;
+        run(lab.exec(&lab.small, &sandbox).arg("true")).map(|_| sandbox)
+    };
+    let crowd = (0..10).map(start).collect::<Result<Vec<_>>>()?;
+    let each = idle(&our_processes(lab)?)?.value() as u64 / crowd.len() as u64;
+    rows.push(Row::new(
+        "Each of ten idle sandboxes (PSS): local, small tree",
+        Some(Amount::Bytes(each)),
+    ));
     Ok(rows)
 }
 
