@@ -37,7 +37,7 @@ pub struct View {
     pub activity: u64,
     /// Whether something that concerns the review has changed since it last ran.
     pub review_due: bool,
-    was_busy: bool,
+    pub(super) was_busy: bool,
 }
 
 /// A state, and what must stay so for it to serve as a base. It is the stat cache's token.

@@ -85,6 +85,7 @@ impl Timeline {
 
     /// Puts the present state on record.
     pub fn record(&self) -> Result<()> {
+        sys::keep_heaps_small();
         self.with(|recorder| recorder.record_present().map(drop))
     }
 
@@ -94,6 +95,8 @@ impl Timeline {
             sys::keep_heaps_small();
             recorder.tree.watch();
             recorder.find_base()?;
+            // This scan looks at every file, even if it finds no change.
+            recorder.view.was_busy = true;
             recorder.look(None)
         })
     }
